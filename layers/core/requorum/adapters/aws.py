@@ -1,0 +1,167 @@
+"""The AWS clients, and the translation of their errors."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
+
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    NoCredentialsError,
+    NoRegionError,
+    ParamValidationError,
+)
+from botocore.parsers import ResponseParserError
+from urllib3.exceptions import HTTPError
+
+from requorum.model.errors import Conflict, Refused, RequorumError, Unavailable
+
+if TYPE_CHECKING:
+    from mypy_boto3_autoscaling import AutoScalingClient
+    from mypy_boto3_dynamodb import DynamoDBClient
+    from mypy_boto3_ec2 import EC2Client
+    from mypy_boto3_events import EventBridgeClient
+    from mypy_boto3_lambda import LambdaClient
+    from mypy_boto3_route53 import Route53Client
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_secretsmanager import SecretsManagerClient
+    from mypy_boto3_sns import SNSClient
+
+_MAX_MESSAGE = 400
+_PASSING = frozenset({
+    "ExpiredToken", "ExpiredTokenException", "InsufficientVolumeCapacity", "InternalError",
+    "PriorRequestNotComplete", "ProvisionedThroughputExceededException", "RequestExpired",
+    "RequestLimitExceeded", "RequestTimeout", "ResourceConflictException", "ResourceContention",
+    "ScalingActivityInProgress", "SlowDown", "TooManyRequestsException",
+    "TransactionConflictException", "TransactionInProgressException", "Unavailable",
+})  # fmt: skip
+
+
+class Clients:
+    """Each client is made on first use, because making one costs more than a call."""
+
+    def __init__(self, session: botocore.session.Session | None = None) -> None:
+        self._session = session or botocore.session.get_session()
+        self._made: dict[tuple[str, float, int], Any] = {}
+        # Clients may be shared between threads, but a session may not.
+        self._making = threading.Lock()
+
+    def _client(self, service: str, timeout: float = 5, attempts: int = 3) -> Any:
+        key = (service, timeout, attempts)
+        if key not in self._made:
+            config = Config(
+                connect_timeout=2,
+                read_timeout=timeout,
+                retries={"mode": "standard", "total_max_attempts": attempts},
+                max_pool_connections=32,
+                tcp_keepalive=True,
+            )
+            with self._making:
+                if key not in self._made:
+                    self._made[key] = self._session.create_client(service, config=config)
+        return self._made[key]
+
+    @property
+    def autoscaling(self) -> "AutoScalingClient":
+        return cast("AutoScalingClient", self._client("autoscaling"))
+
+    @property
+    def autoscaling_once(self) -> "AutoScalingClient":
+        """For a call that must not be repeated without looking again."""
+        return cast("AutoScalingClient", self._client("autoscaling", attempts=1))
+
+    @property
+    def dynamodb(self) -> "DynamoDBClient":
+        return cast("DynamoDBClient", self._client("dynamodb", attempts=4))
+
+    @property
+    def ec2(self) -> "EC2Client":
+        return cast("EC2Client", self._client("ec2"))
+
+    @property
+    def events(self) -> "EventBridgeClient":
+        return cast("EventBridgeClient", self._client("events"))
+
+    @property
+    def lambda_(self) -> "LambdaClient":
+        return cast("LambdaClient", self._client("lambda"))
+
+    @property
+    def lambda_waiting(self) -> "LambdaClient":
+        """For an invocation whose answer is awaited."""
+        return cast("LambdaClient", self._client("lambda", timeout=90, attempts=1))
+
+    @property
+    def route53(self) -> "Route53Client":
+        return cast("Route53Client", self._client("route53", attempts=4))
+
+    @property
+    def s3(self) -> "S3Client":
+        return cast("S3Client", self._client("s3"))
+
+    @property
+    def s3_transfer(self) -> "S3Client":
+        """For a snapshot's parts."""
+        return cast("S3Client", self._client("s3", timeout=60))
+
+    @property
+    def secretsmanager(self) -> "SecretsManagerClient":
+        return cast("SecretsManagerClient", self._client("secretsmanager"))
+
+    @property
+    def sns(self) -> "SNSClient":
+        return cast("SNSClient", self._client("sns"))
+
+
+def code_of(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code") or ""
+
+
+def says(error: ClientError, *fragments: str) -> bool:
+    """Whether the error's code or message has one of the fragments."""
+    text = _reason(error).lower()
+    return any(fragment.lower() in text for fragment in fragments)
+
+
+@contextmanager
+def translated(what: str, *conflicts: str) -> Iterator[None]:
+    """Raise the SDK's errors as requorum's. `what` completes "could not", and `conflicts` are
+    fragments of the errors which mean that the world has moved on."""
+    try:
+        yield
+    except ClientError as error:
+        kind = Conflict if says(error, *conflicts) else _kind(error)
+        raise kind(f"could not {what}: {_reason(error)[:_MAX_MESSAGE]}") from error
+    except (NoCredentialsError, NoRegionError, ParamValidationError) as error:
+        raise Refused(f"could not {what}: {str(error)[:_MAX_MESSAGE]}") from error
+    except ResponseParserError:
+        # Its text quotes the reply, which may be part of a secret.
+        raise Unavailable(f"could not {what}: the reply was garbled") from None
+    except (BotoCoreError, HTTPError) as error:
+        raise Unavailable(f"could not {what}: {str(error)[:_MAX_MESSAGE]}") from error
+
+
+def attempts(what: str, limit: int = 8) -> Iterator[int]:
+    """Jittered turns for what botocore does not retry: partial batches and colliding writes."""
+    for attempt in range(limit):
+        if attempt:
+            time.sleep(random.uniform(0, min(1.0, 0.02 * 2**attempt)))
+        yield attempt
+    raise Unavailable(f"could not {what}: still busy after {limit} attempts")
+
+
+def _reason(error: ClientError) -> str:
+    message = error.response.get("Error", {}).get("Message")
+    return f"{code_of(error)}: {message}" if message else code_of(error)
+
+
+def _kind(error: ClientError) -> type[RequorumError]:
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    code = code_of(error)
+    passing = status >= 500 or status in (408, 429) or code in _PASSING or "Throttl" in code
+    return Unavailable if passing else Refused

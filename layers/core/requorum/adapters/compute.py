@@ -1,0 +1,204 @@
+"""EC2 and EBS."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from requorum.adapters.aws import Clients, translated
+from requorum.model.base import Unknown
+from requorum.model.errors import Conflict, RequorumError
+from requorum.model.observation import Attachment, Instance, Volume
+from requorum.model.steps import AttachVolume, ComputeStep, CreateVolume, DetachVolume, TagVolume
+
+if TYPE_CHECKING:
+    from mypy_boto3_ec2.type_defs import InstanceTypeDef, TagTypeDef, VolumeTypeDef
+
+_MAX_FILTER_VALUES = 200
+_MOVED_ON = (
+    "VolumeInUse", "IncorrectState", "IncorrectInstanceState", "InvalidAttachment.NotFound",
+    "InvalidVolume.NotFound", "InvalidInstanceID.NotFound", "already in use",
+    "IdempotentParameterMismatch",
+)  # fmt: skip
+
+
+class Ec2:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+    def instances(self, zones: Mapping[str, str]) -> dict[str, Instance | Unknown]:
+        ids = sorted(zones)
+        found: dict[str, Instance | Unknown] = {}
+        try:
+            for start in range(0, len(ids), _MAX_FILTER_VALUES):
+                values = ids[start : start + _MAX_FILTER_VALUES]
+                found |= self._describe(Filters=[{"Name": "instance-id", "Values": values}])
+        except RequorumError:
+            by_zone = defaultdict(list)
+            for instance_id in ids:
+                by_zone[zones[instance_id]].append(instance_id)
+            with ThreadPoolExecutor(len(by_zone)) as pool:
+                for part in pool.map(self._by_id, by_zone.values()):
+                    found |= part
+        return found
+
+    def _by_id(self, ids: list[str]) -> Mapping[str, Instance | Unknown]:
+        """Only a call that names its instances is kept away from a disrupted zone."""
+        try:
+            return self._describe(InstanceIds=ids)
+        except Conflict:
+            # One ID that EC2 does not know fails the call for all.
+            parts = [self._by_id([one]) for one in ids] if len(ids) > 1 else []
+            return {key: value for part in parts for key, value in part.items()}
+        except RequorumError as error:
+            return dict.fromkeys(ids, Unknown(cause=str(error)))
+
+    def _describe(self, **query: Any) -> dict[str, Instance]:
+        with translated("read the instances", "InvalidInstanceID.NotFound"):
+            pages = self._clients.ec2.get_paginator("describe_instances").paginate(**query)
+            return {
+                raw["InstanceId"]: _instance(raw)
+                for page in pages
+                for reservation in page["Reservations"]
+                for raw in reservation["Instances"]
+            }
+
+    def volumes(
+        self, patterns: Sequence[Mapping[str, str]], ids: Collection[str]
+    ) -> dict[str, Volume]:
+        found = self._volumes(Filters=_covering(patterns)) if patterns else {}
+        for volume_id in sorted(set(ids) - found.keys()):
+            try:
+                found |= self._volumes(VolumeIds=[volume_id])
+            except Conflict:
+                continue
+        return found
+
+    def _volumes(self, **query: Any) -> dict[str, Volume]:
+        with translated("read the volumes", "InvalidVolume.NotFound"):
+            pages = self._clients.ec2.get_paginator("describe_volumes").paginate(**query)
+            return {raw["VolumeId"]: _volume(raw) for page in pages for raw in page["Volumes"]}
+
+    def domains(self, vpc_id: str) -> tuple[str, ...]:
+        with translated(f"read the DHCP options of {vpc_id}"):
+            vpcs = self._clients.ec2.describe_vpcs(VpcIds=[vpc_id])["Vpcs"]
+            # A VPC without options names the set "default", which does not exist.
+            ids = [i for vpc in vpcs if (i := vpc.get("DhcpOptionsId", "")).startswith("dopt-")]
+            if not ids:
+                return ()
+            sets = self._clients.ec2.describe_dhcp_options(DhcpOptionsIds=ids)["DhcpOptions"]
+        return _distinct(
+            domain.lower().removesuffix(".")
+            for options in sets
+            for option in options["DhcpConfigurations"]
+            if option["Key"] == "domain-name"
+            for value in option["Values"]
+            for domain in value["Value"].replace(",", " ").split()
+        )
+
+    def apply(self, step: ComputeStep) -> None:
+        with translated(step.text, *_MOVED_ON):
+            ec2 = self._clients.ec2
+            match step:
+                case CreateVolume():
+                    optional: dict[str, Any] = {"Iops": step.iops, "KmsKeyId": step.kms_key}
+                    ec2.create_volume(
+                        ClientToken=step.token,
+                        AvailabilityZone=step.zone,
+                        Size=step.size,
+                        VolumeType=step.type,  # type: ignore[arg-type]
+                        Encrypted=True,
+                        TagSpecifications=[{"ResourceType": "volume", "Tags": _tags(step.tags)}],
+                        **{key: value for key, value in optional.items() if value is not None},
+                    )
+                case AttachVolume():
+                    ec2.attach_volume(
+                        VolumeId=step.volume_id, InstanceId=step.instance_id, Device=step.device
+                    )
+                case DetachVolume():
+                    ec2.detach_volume(
+                        VolumeId=step.volume_id, InstanceId=step.instance_id, Device=step.device
+                    )
+                case TagVolume():
+                    if tags := _tags(step.tags):
+                        ec2.create_tags(Resources=[step.volume_id], Tags=tags)
+                    # With no tags named, DeleteTags deletes them all.
+                    if untag := _tags(step.untag):
+                        ec2.delete_tags(Resources=[step.volume_id], Tags=untag)
+                case _:
+                    raise TypeError(f"{type(step).__name__} is not a call to EC2")
+
+
+def _covering(patterns: Sequence[Mapping[str, str]]) -> list[dict[str, Any]]:
+    """Filters for one call that finds the matches of every pattern. EC2 can only AND filters."""
+    shared = set(patterns[0]).intersection(*patterns)
+    filters = [
+        {"Name": f"tag:{key}", "Values": sorted({pattern[key] for pattern in patterns})}
+        for key in sorted(shared)
+    ]
+    own = [sorted(pattern.keys() - shared) for pattern in patterns]
+    if all(own):
+        filters.append({"Name": "tag-key", "Values": sorted({keys[0] for keys in own})})
+    return filters
+
+
+def _tags(tags: Mapping[str, str]) -> list["TagTypeDef"]:
+    # AWS's own tags, which a new volume may inherit from the last, fail the whole call.
+    return [{"Key": k, "Value": v} for k, v in tags.items() if not k.lower().startswith("aws:")]
+
+
+def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(value for value in values if value))
+
+
+def _instance(raw: "InstanceTypeDef") -> Instance:
+    interfaces = sorted(
+        raw.get("NetworkInterfaces", []),
+        key=lambda interface: interface.get("Attachment", {}).get("DeviceIndex", 0),
+    )
+    private = [entry for one in interfaces for entry in one.get("PrivateIpAddresses", [])]
+    public = [entry["Association"] for entry in private if "Association" in entry]
+    ipv6 = [
+        entry.get("Ipv6Address") for one in interfaces for entry in one.get("Ipv6Addresses", [])
+    ]
+    addresses = [raw.get("PrivateIpAddress"), raw.get("PublicIpAddress"), raw.get("Ipv6Address")]
+    addresses += [entry.get("PrivateIpAddress") for entry in private]
+    addresses += [entry.get("PublicIp") for entry in public]
+    names = [raw.get("PrivateDnsName"), raw.get("PublicDnsName")]
+    names += [entry.get("PrivateDnsName") for entry in private]
+    names += [entry.get("PublicDnsName") for entry in public]
+    return Instance(
+        id=raw["InstanceId"],
+        state=raw["State"]["Name"],
+        zone=raw.get("Placement", {}).get("AvailabilityZone", ""),
+        vpc_id=raw.get("VpcId") or None,
+        ip=raw.get("PrivateIpAddress") or None,
+        ipv6=raw.get("Ipv6Address") or next(iter(ipv6), None),
+        private_name=raw.get("PrivateDnsName") or None,
+        addresses=_distinct(addresses + ipv6),
+        names=_distinct(names),
+        devices=_distinct(m.get("DeviceName") for m in raw.get("BlockDeviceMappings", [])),
+        launched_at=raw["LaunchTime"].timestamp() if "LaunchTime" in raw else 0,
+    )
+
+
+def _volume(raw: "VolumeTypeDef") -> Volume:
+    attachments = [
+        Attachment(
+            instance_id=held.get("InstanceId", ""),
+            device=held.get("Device", ""),
+            state=held["State"],
+            delete_on_termination=held.get("DeleteOnTermination", False),
+        )
+        for held in raw.get("Attachments", [])
+        if held["State"] != "detached"
+    ]
+    return Volume(
+        id=raw["VolumeId"],
+        zone=raw["AvailabilityZone"],
+        state=raw["State"],
+        created_at=raw["CreateTime"].timestamp(),
+        tags={tag["Key"]: tag.get("Value") or "" for tag in raw.get("Tags", [])},
+        attachment=next(iter(attachments), None),
+        copied_from=raw.get("SourceVolumeId") or raw.get("SnapshotId") or None,
+    )

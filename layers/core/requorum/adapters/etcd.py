@@ -1,0 +1,217 @@
+"""The Etcd port, and the source of snapshots."""
+
+import re
+import time
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from requorum.adapters import etcd_wire as wire
+from requorum.adapters.etcd_session import Dialer, Failure, Session, left
+from requorum.adapters.keyring import Keyring
+from requorum.model import steps
+from requorum.model.base import EtcdId
+from requorum.model.config import EtcdConfig
+from requorum.model.errors import Conflict, Refused, RequorumError, Unavailable
+from requorum.model.observation import Alarm, Answer, Member, NoAnswer, Target
+
+T = TypeVar("T")
+
+_STEP_SECONDS = 5.0
+_DEFRAGMENT_SECONDS = 120.0
+_MAX_METRICS_BYTES = 8 << 20
+# Compared whole: "can only promote a learner member" also begins the message for a lagging one.
+_OVERTAKEN = (
+    "member not found",
+    "Peer URLs already exists",
+    "member ID already exist",
+    "too many learner members in cluster",
+    "can only promote a learner member",
+    "not leader",
+    "bad leader transferee",
+)
+_ALARM = re.compile(r"(?:memberID:\s*(\d+)\s+)?alarm:\s*(\w+)")
+_HEARTBEATS = 5
+_LEADS = re.compile(r"^etcd_server_is_leader 1$", re.M)
+_HEARD = re.compile(r'^etcd_network_peer_received_bytes_total\{From="(\w+)"\} (\S+)$', re.M)
+_LINK = re.compile(r'^etcd_network_active_peers\{.*Remote="([0-9a-f]{1,16})".*\} (\S+)$', re.M)
+
+
+class EtcdMembers:
+    def __init__(self, keyring: Keyring) -> None:
+        self._dialer = Dialer(keyring)
+
+    def probe(self, spec: EtcdConfig, target: Target, timeout: float) -> Answer | NoAnswer:
+        until = time.monotonic() + timeout * 0.97
+        try:
+            return self._with(spec, target, until, lambda session: _answer(session, until))
+        except Failure as failure:
+            return NoAnswer(kind=failure.kind, detail=str(failure))
+        except Exception as error:
+            # Only the type: the text of an unforeseen error might quote the secret.
+            return NoAnswer(kind="error", detail=f"the probe failed with {type(error).__name__}")
+
+    def links(self, spec: EtcdConfig, target: Target, timeout: float) -> frozenset[EtcdId]:
+        def metrics() -> str:
+            until = time.monotonic() + timeout
+            try:
+                return self._with(spec, target, until, lambda s: _metrics(spec, target, s, until))
+            except Failure as failure:
+                raise _translate(failure, target) from None
+
+        text = metrics()
+        linked = frozenset(peer for peer, active in _LINK.findall(text) if float(active) > 0)
+        if not _LEADS.search(text):
+            return linked
+        # A link to a hung peer stays open for minutes. But a live one answers every heartbeat.
+        heartbeat = spec.flags.get("heartbeat-interval", "")
+        time.sleep(_HEARTBEATS * (int(heartbeat) if heartbeat.isdecimal() else 100) / 1000)
+        before, after = dict(_HEARD.findall(text)), dict(_HEARD.findall(metrics()))
+        return frozenset(peer for peer in linked if after.get(peer) != before.get(peer))
+
+    def apply(self, spec: EtcdConfig, step: steps.EtcdStep) -> None:
+        call, fields = _call_for(step)
+
+        def change(session: Session) -> None:
+            _require_cluster(session, step.via, step.cluster_id)
+            seconds = _DEFRAGMENT_SECONDS if call is wire.DEFRAGMENT else _STEP_SECONDS
+            session.call(call, time.monotonic() + seconds, **fields)
+
+        try:
+            self._with(spec, step.via, time.monotonic() + _STEP_SECONDS, change)
+        except Failure as failure:
+            raise _translate(failure, step.via) from None
+
+    def stream(
+        self, spec: EtcdConfig, target: Target, cluster_id: EtcdId, timeout: float
+    ) -> Generator[bytes, None, None]:
+        """The member's database and then its SHA-256, in pieces, as etcd sends them."""
+        until = time.monotonic() + timeout
+        soon = min(until, time.monotonic() + _STEP_SECONDS)
+        try:
+            with self._dialer.session(spec, target, soon) as session:
+                _require_cluster(session, target, cluster_id)
+                # etcd streams without quorum too. The read also logs in, which a stream cannot.
+                _read(session, soon)
+                for message in session.stream(wire.SNAPSHOT, until):
+                    yield message.blob
+        except Failure as failure:
+            raise _translate(failure, target) from None
+
+    def _with(
+        self, spec: EtcdConfig, target: Target, until: float, work: Callable[[Session], T]
+    ) -> T:
+        """Do `work`, and once more if its login fails and the secret has been rotated."""
+        used = None
+        try:
+            with self._dialer.session(spec, target, until) as session:
+                used = session.secret
+                return work(session)
+        except Failure as failure:
+            if not (used and failure.kind == "auth" and self._dialer.rotated(spec, used, until)):
+                raise
+        with self._dialer.session(spec, target, until) as session:
+            return work(session)
+
+
+def _read(session: Session, until: float) -> int:
+    """The revision, by a linearizable read: the one proof of quorum that 3.4 has too."""
+    while True:
+        try:
+            reply = session.call(wire.RANGE, until, key=b"requorum", count_only=True)
+            return int(reply.header.revision)
+        except Failure as failure:
+            if failure.said != "leader changed":
+                raise
+
+
+def _answer(session: Session, until: float) -> Answer:
+    status = session.status
+    revision, members = status.header.revision, None
+    if status.leader and not status.is_learner:
+        try:
+            revision = _read(session, until)
+            members = tuple(map(_member, session.call(wire.MEMBER_LIST, until).members))
+        except Failure as failure:
+            if failure.kind == "auth":
+                raise
+    # Alarms come from the status: asking for them is a proposal, which needs quorum and a write.
+    alarms = filter(None, map(_ALARM.search, status.errors))
+    return Answer(
+        cluster_id=f"{status.header.cluster_id:x}",
+        member_id=f"{status.header.member_id:x}",
+        version=status.version,
+        is_learner=status.is_learner,
+        leader_id=f"{status.leader:x}" if status.leader else None,
+        raft_term=status.raft_term,
+        raft_index=status.raft_index,
+        applied_index=status.applied_index,
+        revision=revision,
+        db_size=status.db_size,
+        db_size_in_use=status.db_size_in_use,
+        alarms=tuple(Alarm(member_id=f"{int(found[1] or 0):x}", kind=found[2]) for found in alarms),
+        members=members,
+    )
+
+
+def _member(listed: Any) -> Member:
+    return Member(
+        id=f"{listed.id:x}",
+        name=listed.name,
+        peer_urls=tuple(listed.peer_urls),
+        is_learner=listed.is_learner,
+    )
+
+
+def _metrics(spec: EtcdConfig, target: Target, session: Session, until: float) -> str:
+    import http.client
+
+    from requorum.adapters import tls
+
+    secret, context = session.secret, None
+    if spec.tls != "none":
+        context = tls.client_context(secret.ca, *(secret.cert, secret.key) * (spec.tls == "mutual"))
+    request = http.client.HTTPConnection(target.ip, spec.client_port)
+    try:
+        request.sock = tls.connect(context, target.ip, spec.client_port, session.name, left(until))
+        request.request("GET", "/metrics", headers={"Host": session.name})
+        text = request.getresponse().read(_MAX_METRICS_BYTES).decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        raise Failure("error", f"its metrics could not be read: {error}") from None
+    finally:
+        request.close()
+    # A page that is refused or cut short would read as "no links", which is a vote for fencing.
+    if "\netcd_server_has_leader " not in text:
+        raise Failure("error", "its /metrics page is refused or incomplete")
+    return text
+
+
+def _require_cluster(session: Session, target: Target, cluster_id: EtcdId) -> None:
+    if (found := f"{session.status.header.cluster_id:x}") != cluster_id:
+        raise Conflict(f"{target.instance_id} belongs to etcd cluster {found}, not {cluster_id}")
+
+
+def _call_for(step: steps.EtcdStep) -> tuple[wire.Call, dict[str, Any]]:
+    match step:
+        case steps.RemoveMember():
+            return wire.MEMBER_REMOVE, {"ID": int(step.member_id, 16)}
+        case steps.AddLearner():
+            return wire.MEMBER_ADD, {"peer_urls": [step.peer_url], "is_learner": True}
+        case steps.PromoteLearner():
+            return wire.MEMBER_PROMOTE, {"id": int(step.member_id, 16)}
+        case steps.MoveLeader():
+            return wire.MOVE_LEADER, {"targetID": int(step.to, 16)}
+        case steps.Defragment():
+            return wire.DEFRAGMENT, {}
+        case steps.DisarmAlarm():
+            member = int(step.member_id, 16)
+            return wire.ALARM, {"action": "DEACTIVATE", "memberID": member, "alarm": step.kind}
+    raise TypeError(f"{type(step).__name__} is not a call to etcd")
+
+
+def _translate(failure: Failure, target: Target) -> RequorumError:
+    text = f"etcd on {target.instance_id}: {failure}"
+    if failure.said in _OVERTAKEN:
+        return Conflict(text)
+    if failure.lasting or failure.said == "given member URLs are invalid":
+        return Refused(text)
+    return Unavailable(text)

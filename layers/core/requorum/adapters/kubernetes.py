@@ -1,0 +1,196 @@
+"""The Kubernetes port. Its libraries load on first use, which keeps them off the path of etcd."""
+
+import base64
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+from requorum.adapters.keyring import SUSPECT_AGE, Keyring
+from requorum.model.certificates import SIGNERS, KubernetesView, Node
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import Conflict, Refused, RequorumError, Unavailable
+from requorum.model.kubernetes_steps import ApproveCsr, DeleteCsr, DeleteNode, SignCsr
+from requorum.model.observation import Instance
+from requorum.model.steps import KubernetesStep
+
+if TYPE_CHECKING:
+    from requorum.adapters.kubernetes_server import Server
+
+T = TypeVar("T")
+
+_GROUP = "certificates.k8s.io"
+_CSRS = f"/apis/{_GROUP}/v1/certificatesigningrequests"
+_NODES = "/api/v1/nodes"
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_SECRET_SECONDS = 5.0
+_ATTEMPTS = 4
+
+# What examples/rbac.yaml grants: verb, group, resource and name.
+PERMISSIONS = (
+    *((verb, "", "nodes", "") for verb in ("list", "delete")),
+    *((verb, _GROUP, "certificatesigningrequests", "") for verb in ("get", "list", "delete")),
+    *(
+        ("update", _GROUP, f"certificatesigningrequests/{sub}", "")
+        for sub in ("approval", "status")
+    ),
+    *(("approve", _GROUP, "signers", signer) for signer in SIGNERS),
+    ("sign", _GROUP, "signers", SIGNERS[-1]),
+)
+
+
+class KubernetesApi:
+    def __init__(self, keyring: Keyring) -> None:
+        self._keyring = keyring
+        # By cluster, the address that answered last. None is the kubeconfig's own server.
+        self._address: dict[str, str | None] = {}
+
+    def view(self, config: ClusterConfig, masters: Sequence[Instance]) -> KubernetesView:
+        from requorum.adapters.csr_sieve import created_at, sift
+
+        def look(kubeconfig: str) -> KubernetesView:
+            api, ready = self._find(config, kubeconfig, masters)
+            csrs, more = sift(api.items(_CSRS), config, masters)
+            nodes = tuple(
+                Node(
+                    name=item["metadata"]["name"],
+                    uid=item["metadata"]["uid"],
+                    provider_id=item.get("spec", {}).get("providerID", ""),
+                    created_at=created_at(item),
+                )
+                for item in api.items(_NODES)
+            )
+            return KubernetesView(
+                csrs=csrs,
+                more_csrs=more,
+                nodes=nodes,
+                ready=ready,
+                client_expires=api.client_expires,
+            )
+
+        return self._with_kubeconfig(config, look)
+
+    def apply(self, config: ClusterConfig, step: KubernetesStep) -> None:
+        from requorum.adapters.kubernetes_server import server
+
+        def change(kubeconfig: str) -> None:
+            api = server(kubeconfig, self._address.get(config.name))
+            match step:
+                case DeleteNode() | DeleteCsr():
+                    kind = _NODES if isinstance(step, DeleteNode) else _CSRS
+                    # Not found, or another object of that name: either way this one is gone.
+                    with suppress(Conflict):
+                        only_it = {"preconditions": {"uid": step.uid}}
+                        api.send("DELETE", f"{kind}/{quote(step.name, safe='')}", only_it)
+                case ApproveCsr() | SignCsr():
+                    self._settle(config, api, step)
+                case _:
+                    raise TypeError(f"{type(step).__name__} is not a call to Kubernetes")
+
+        self._with_kubeconfig(config, change)
+
+    def missing_permissions(
+        self, config: ClusterConfig, masters: Sequence[Instance]
+    ) -> tuple[str, ...]:
+        def review(kubeconfig: str) -> tuple[str, ...]:
+            api, _ = self._find(config, kubeconfig, masters)
+            missing = []
+            for verb, group, path, name in PERMISSIONS:
+                resource, _slash, sub = path.partition("/")
+                asked = dict(verb=verb, group=group, resource=resource, subresource=sub, name=name)  # noqa: C408
+                reply = api.send("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}})
+                if not reply["status"]["allowed"]:
+                    missing.append(f"{verb} {path} {name}".strip())
+            return tuple(missing)
+
+        return self._with_kubeconfig(config, review)
+
+    def _with_kubeconfig(self, config: ClusterConfig, work: Callable[[str], T]) -> T:
+        if config.kubernetes is None:
+            raise Refused(f"cluster {config.name} has no kubernetes section")
+        used = self._keyring.text(config.kubernetes.secret, _SECRET_SECONDS)
+        try:
+            return work(used)
+        except Refused:
+            current = self._keyring.text(config.kubernetes.secret, _SECRET_SECONDS, SUSPECT_AGE)
+            if current == used:
+                raise
+        return work(current)
+
+    def _find(
+        self, config: ClusterConfig, kubeconfig: str, masters: Sequence[Instance]
+    ) -> tuple["Server", frozenset[str] | None]:
+        """A server that is ready, and with an API record to keep, every master that is.
+
+        Masters are dialled by address: the kubeconfig's name may still lead to the lost one.
+        """
+        from requorum.adapters.kubernetes_server import server
+
+        assert config.kubernetes is not None
+        port, timeout = config.kubernetes.port, config.timers.probe
+        keeps_record = bool(config.dns and config.dns.api)
+        addresses = {f"{master.ip}:{port}": master.id for master in masters if master.ip}
+        servers = {address: server(kubeconfig, address) for address in addresses}
+        ready: list[str] = []
+        faults: list[RequorumError] = []
+        pool = ThreadPoolExecutor(max(len(servers), 1))
+        asked = {pool.submit(api.require_ready, timeout): at for at, api in servers.items()}
+        pool.shutdown(wait=False)
+        for answer in as_completed(asked):
+            if isinstance(fault := answer.exception(), RequorumError):
+                faults.append(fault)
+                continue
+            answer.result()
+            ready.append(asked[answer])
+            if not keeps_record:
+                break
+        address = self._address[config.name] = next(iter(ready), None)
+        api = server(kubeconfig, address)
+        if address is None:
+            try:
+                api.require_ready(timeout)
+            except RequorumError as fault:
+                refusals = (each for each in (fault, *faults) if isinstance(each, Refused))
+                raise next(refusals, Unavailable(f"no API server is ready: {fault}")) from None
+        return api, frozenset(addresses[at] for at in ready) if keeps_record else None
+
+    def _settle(self, config: ClusterConfig, api: "Server", step: ApproveCsr | SignCsr) -> None:
+        from requorum.adapters.csr_sieve import state_of
+
+        path = f"{_CSRS}/{quote(step.name, safe='')}"
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            # A CSR's spec cannot change, so with this uid it is the request that was validated.
+            item = api.send("GET", path)
+            if item["metadata"]["uid"] != step.uid or state_of(item) == "closed":
+                raise Conflict(f"CSR {step.name} has been replaced or denied")
+            if state_of(item) == "issued":
+                return
+            certificate = self._sign(config, step, item) if isinstance(step, SignCsr) else None
+            try:
+                if state_of(item) == "pending":
+                    item = api.send("PUT", f"{path}/approval", _approved(item, step.because))
+                if certificate:
+                    item["status"]["certificate"] = base64.b64encode(certificate.encode()).decode()
+                    api.send("PUT", f"{path}/status", item)
+                return
+            except Conflict:
+                if not attempts_left:
+                    raise
+
+    def _sign(self, config: ClusterConfig, step: SignCsr, item: dict[str, Any]) -> str:
+        from requorum.adapters.csr_sieve import pem_of
+        from requorum.adapters.pki import SecretPki
+
+        pki, spec = SecretPki(self._keyring), config.etcd[step.etcd]
+        if problem := pki.authority(spec, step.live, config.timers.probe).problem:
+            raise Refused(problem)
+        lifetime = min(step.lifetime, item["spec"].get("expirationSeconds") or step.lifetime)
+        return pki.sign(spec, pem_of(item), item["spec"]["usages"], time.time(), lifetime)
+
+
+def _approved(item: dict[str, Any], because: str) -> dict[str, Any]:
+    approval = {"type": "Approved", "status": "True", "reason": "Requorum", "message": because}
+    conditions = (item.get("status") or {}).get("conditions") or []
+    return {**item, "status": {"conditions": [*conditions, approval]}}

@@ -1,0 +1,134 @@
+"""Auto Scaling."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from requorum.adapters.aws import Clients, translated
+from requorum.model.errors import Conflict
+from requorum.model.observation import Group, GroupInstance
+from requorum.model.steps import (
+    CompleteHook,
+    GrowGroup,
+    HookStep,
+    MarkUnhealthy,
+    Protect,
+    ScalingStep,
+    TerminateInstance,
+)
+
+if TYPE_CHECKING:
+    from mypy_boto3_autoscaling.type_defs import AutoScalingGroupTypeDef
+
+_LONGEST_HOLD = 48 * 3600
+_MAX_PROTECTED = 50
+# Auto Scaling calls nearly everything a ValidationError, so only the message tells them apart.
+_NOTHING_WAITS = ("no active lifecycle action", "no lifecycle hook found")
+_MOVED_ON = ("not found", "is not part of", "is not in inservice", "not in correct state")
+
+
+class AutoScaling:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+    def groups(self, names: Collection[str]) -> dict[str, Group]:
+        # With no names, the call lists every group in the account.
+        if not names:
+            return {}
+        with translated("read the groups"):
+            return {raw["AutoScalingGroupName"]: self._group(raw) for raw in self._describe(names)}
+
+    def _describe(self, names: Collection[str]) -> list["AutoScalingGroupTypeDef"]:
+        pages = self._clients.autoscaling.get_paginator("describe_auto_scaling_groups")
+        return [
+            raw
+            for page in pages.paginate(AutoScalingGroupNames=sorted(names))
+            for raw in page["AutoScalingGroups"]
+        ]
+
+    def _group(self, raw: "AutoScalingGroupTypeDef") -> Group:
+        name = raw["AutoScalingGroupName"]
+        listed = list(raw.get("Instances", []))
+        if raw.get("WarmPoolConfiguration"):
+            pages = self._clients.autoscaling.get_paginator("describe_warm_pool")
+            for page in pages.paginate(AutoScalingGroupName=name):
+                listed += page.get("Instances", [])
+        instances = {
+            instance["InstanceId"]: GroupInstance(
+                lifecycle=instance["LifecycleState"],
+                zone=instance["AvailabilityZone"],
+                healthy=instance.get("HealthStatus", "").lower() != "unhealthy",
+                protected=instance.get("ProtectedFromScaleIn", False),
+            )
+            for instance in listed
+        }
+        waiting = any(instance.lifecycle.endswith(":Wait") for instance in instances.values())
+        return Group(
+            name=name,
+            instances=instances,
+            desired=raw["DesiredCapacity"],
+            min_size=raw["MinSize"],
+            max_size=raw["MaxSize"],
+            hook_limits=self._hook_limits(name) if waiting else None,
+        )
+
+    def _hook_limits(self, group: str) -> dict[str, float]:
+        found = self._clients.autoscaling.describe_lifecycle_hooks(AutoScalingGroupName=group)
+        return {
+            hook["LifecycleHookName"]: hook.get("GlobalTimeout")
+            or min(_LONGEST_HOLD, 100 * hook.get("HeartbeatTimeout", 3600))
+            for hook in found["LifecycleHooks"]
+        }
+
+    def apply(self, step: ScalingStep) -> None:
+        if isinstance(step, HookStep):
+            with suppress(Conflict), translated(step.text, *_NOTHING_WAITS):
+                self._answer(step)
+            return
+        with translated(step.text, *_MOVED_ON):
+            self._steer(step)
+
+    def _answer(self, step: HookStep) -> None:
+        if isinstance(step, CompleteHook):
+            self._clients.autoscaling.complete_lifecycle_action(
+                AutoScalingGroupName=step.group,
+                LifecycleHookName=step.hook,
+                InstanceId=step.instance_id,
+                LifecycleActionResult="CONTINUE",
+            )
+        else:
+            self._clients.autoscaling.record_lifecycle_action_heartbeat(
+                AutoScalingGroupName=step.group,
+                LifecycleHookName=step.hook,
+                InstanceId=step.instance_id,
+            )
+
+    def _steer(self, step: ScalingStep) -> None:
+        match step:
+            case TerminateInstance():
+                # A blind retry after a lost reply could shrink the group twice.
+                self._clients.autoscaling_once.terminate_instance_in_auto_scaling_group(
+                    InstanceId=step.instance_id, ShouldDecrementDesiredCapacity=step.decrement
+                )
+            case MarkUnhealthy():
+                self._clients.autoscaling.set_instance_health(
+                    InstanceId=step.instance_id,
+                    HealthStatus="Unhealthy",
+                    ShouldRespectGracePeriod=False,
+                )
+            case Protect():
+                for start in range(0, len(step.instance_ids), _MAX_PROTECTED):
+                    self._clients.autoscaling.set_instance_protection(
+                        AutoScalingGroupName=step.group,
+                        InstanceIds=step.instance_ids[start : start + _MAX_PROTECTED],
+                        ProtectedFromScaleIn=step.protected,
+                    )
+            case GrowGroup():
+                # The call sets a number, so after someone else's raise it would shrink the group.
+                groups = self._describe([step.group])
+                if any(group["DesiredCapacity"] < step.desired for group in groups):
+                    self._clients.autoscaling.set_desired_capacity(
+                        AutoScalingGroupName=step.group, DesiredCapacity=step.desired
+                    )
+            case _:
+                raise TypeError(f"{type(step).__name__} is not a call to Auto Scaling")

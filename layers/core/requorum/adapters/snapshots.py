@@ -1,0 +1,174 @@
+"""Snapshots in S3. A key says all that is known of its snapshot, so one call lists them."""
+
+import hashlib
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from requorum.adapters.aws import translated
+from requorum.model.base import Time
+from requorum.model.errors import RequorumError, Unavailable
+from requorum.model.observation import Answer
+from requorum.model.orders import SnapshotOrder
+from requorum.model.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+
+# The least that S3 takes. Its 10,000 parts then hold six times the largest advised database.
+PART_BYTES = 5 << 20
+_PARTS_IN_FLIGHT = 3
+_TRAILER_BYTES = 32
+_TIME = "%Y%m%dT%H%M%S.%fZ"
+_NAME = re.compile(
+    r"(?P<at>\d{8}T\d{6}\.\d{6}Z)_(?P<cluster_id>[0-9a-f]{1,16})_r(?P<revision>\d+)"
+    r"_t(?P<raft_term>\d+)_i(?P<raft_index>\d+)_v(?P<version>[\w.-]*)\.db"
+)
+
+
+class S3Snapshots:
+    def __init__(
+        self, s3: Callable[[], "S3Client"], bucket: str, invoke: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self._s3 = s3
+        self._bucket = bucket
+        self._invoke = invoke
+
+    @property
+    def bucket(self) -> str:
+        return self._bucket
+
+    def list(self, cluster: str, etcd: str) -> tuple[Snapshot, ...]:
+        paginator = self._s3().get_paginator("list_objects_v2")
+        with translated("list the snapshots"):
+            found = [
+                _described(cluster, etcd, item["Key"], item["Size"])
+                for page in paginator.paginate(Bucket=self._bucket, Prefix=_folder(cluster, etcd))
+                for item in page.get("Contents", ())
+            ]
+        return tuple(sorted(filter(None, found), key=lambda each: each.key, reverse=True))
+
+    def start(self, cluster: str, cause: str, request_id: str | None = None) -> None:
+        order = SnapshotOrder(
+            cluster=cluster, cause=cause[:1024], request_id=request_id, at=time.time()
+        )
+        self._invoke(order.model_dump(exclude_none=True))
+
+    def save(
+        self, cluster: str, etcd: str, member: Answer, at: Time, pieces: Iterable[bytes]
+    ) -> Snapshot:
+        """Upload as it arrives. The object appears only once the trailer has been checked."""
+        version = re.sub(r"[^\w.-]", "-", member.version, flags=re.ASCII)
+        key = (
+            f"{_folder(cluster, etcd)}{datetime.fromtimestamp(at, UTC):{_TIME}}_{member.cluster_id}"
+            f"_r{member.revision}_t{member.raft_term}_i{member.raft_index}_v{version}.db"
+        )
+        facts = {"cluster-id": member.cluster_id, "revision": member.revision, "version": version}
+        s3 = self._s3()
+        with translated("start the snapshot's upload"):
+            upload_id = s3.create_multipart_upload(
+                Bucket=self._bucket,
+                Key=key,
+                ChecksumAlgorithm="CRC32",
+                Metadata={name: str(value) for name, value in facts.items()},
+            )["UploadId"]
+        try:
+            with translated("upload the snapshot"):
+                parts, size = self._upload(key, upload_id, _verified_parts(pieces))
+                s3.complete_multipart_upload(
+                    Bucket=self._bucket,
+                    Key=key,
+                    UploadId=upload_id,
+                    MultipartUpload={"Parts": parts},
+                )
+        except BaseException:
+            # If this fails too, the bucket's lifecycle rule clears the parts.
+            with suppress(RequorumError), translated("abort the snapshot's upload"):
+                s3.abort_multipart_upload(Bucket=self._bucket, Key=key, UploadId=upload_id)
+            raise
+        saved = _described(cluster, etcd, key, size)
+        assert saved is not None
+        return saved
+
+    def delete(self, snapshot: Snapshot) -> None:
+        with translated("delete an old snapshot"):
+            self._s3().delete_object(Bucket=self._bucket, Key=snapshot.key)
+
+    def _upload(
+        self, key: str, upload_id: str, parts: Iterable[bytes]
+    ) -> tuple[Sequence["CompletedPartTypeDef"], int]:
+        def send(number: int, part: bytes) -> "CompletedPartTypeDef":
+            reply = self._s3().upload_part(
+                Bucket=self._bucket,
+                Key=key,
+                UploadId=upload_id,
+                PartNumber=number,
+                Body=part,
+                ChecksumAlgorithm="CRC32",
+            )
+            sent: CompletedPartTypeDef = {"PartNumber": number, "ETag": reply["ETag"]}
+            if "ChecksumCRC32" in reply:
+                sent["ChecksumCRC32"] = reply["ChecksumCRC32"]
+            return sent
+
+        done, size = [], 0
+        flying: deque[Future[CompletedPartTypeDef]] = deque()
+        with ThreadPoolExecutor(_PARTS_IN_FLIGHT) as pool:
+            for number, part in enumerate(parts, start=1):
+                if len(flying) == _PARTS_IN_FLIGHT:
+                    done.append(flying.popleft().result())
+                flying.append(pool.submit(send, number, part))
+                size += len(part)
+            return [*done, *(each.result() for each in flying)], size
+
+
+def _verified_parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The stream in parts. It raises, before the last part, unless it ends in its own SHA-256."""
+    digest, total = hashlib.sha256(), 0
+    held, held_bytes = [], 0
+    for piece in pieces:
+        held.append(piece)
+        held_bytes += len(piece)
+        # The trailer is whatever comes last, so hold back enough to keep it out of the digest.
+        if held_bytes >= PART_BYTES + _TRAILER_BYTES and len(piece) >= _TRAILER_BYTES:
+            held[-1] = piece[:-_TRAILER_BYTES]
+            part = b"".join(held)
+            held, held_bytes = [piece[-_TRAILER_BYTES:]], _TRAILER_BYTES
+            digest.update(part)
+            total += len(part)
+            yield part
+    last = b"".join(held)
+    digest.update(last[:-_TRAILER_BYTES])
+    total += len(last)
+    if not _is_whole(total) or digest.digest() != last[-_TRAILER_BYTES:]:
+        raise Unavailable(f"the snapshot ends after {total} bytes without its SHA-256 trailer")
+    yield last
+
+
+def _is_whole(size: int) -> bool:
+    """A database is whole pages, and the trailer follows it."""
+    return size > _TRAILER_BYTES and size % 512 == _TRAILER_BYTES
+
+
+def _folder(cluster: str, etcd: str) -> str:
+    return f"snapshots/{cluster}/{etcd}/"
+
+
+def _described(cluster: str, etcd: str, key: str, size: int) -> Snapshot | None:
+    """None for an object that someone else put there, or cut short."""
+    name = _NAME.fullmatch(key.removeprefix(_folder(cluster, etcd)))
+    if name is None or not _is_whole(size):
+        return None
+    try:
+        at = datetime.strptime(name["at"], _TIME).replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
+    return Snapshot.model_validate(
+        name.groupdict() | {"key": key, "etcd": etcd, "at": at, "size": size}
+    )

@@ -1,0 +1,125 @@
+"""DynamoDB's calls, with the paging and the retries that botocore leaves to its caller."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from botocore.exceptions import ClientError
+from pydantic import BaseModel
+
+from requorum.adapters.aws import Clients, attempts, code_of, translated
+from requorum.model.errors import Refused
+
+Item = dict[str, Any]
+
+# DynamoDB's limit is 400 KB for an item with its keys.
+MAX_BODY_BYTES = 350 * 1024
+MAX_TRANSACTION = 100
+_MAX_BATCH_READ = 100
+_MAX_BATCH_WRITE = 25
+_CONTENDED = {"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+
+
+class ConditionFailed(Exception):
+    def __init__(self, positions: Sequence[int] = (0,), item: Item | None = None) -> None:
+        # Which of a transaction's parts failed.
+        self.positions = positions
+        # What stood in the way, if the call asked for it.
+        self.item = item or {}
+
+
+def key(pk: str, sk: str) -> Item:
+    return {"pk": {"S": pk}, "sk": {"S": sk}}
+
+
+def number(value: float) -> dict[str, str]:
+    return {"N": str(value)}
+
+
+def item(pk: str, sk: str, model: BaseModel, **numbers: float) -> Item:
+    body = model.model_dump_json()
+    if (size := len(body.encode())) > MAX_BODY_BYTES:
+        raise Refused(f"{sk} of {pk} has {size} bytes, and the limit is {MAX_BODY_BYTES}")
+    return key(pk, sk) | {"body": {"S": body}} | {k: number(v) for k, v in numbers.items()}
+
+
+def body_of(found: Item) -> str:
+    """Empty, which no model accepts, if the attribute is missing or is not a string."""
+    return str(found.get("body", {}).get("S", ""))
+
+
+def integer_of(found: Item, name: str) -> int:
+    return int(float(found.get(name, {}).get("N", 0)))
+
+
+class Table:
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients = clients
+        self.name = name
+
+    def call(self, what: str, operation: str, **arguments: Any) -> Item:
+        """One call on one item. Raises `ConditionFailed`."""
+        return self._uncontended(what, operation, TableName=self.name, **arguments)
+
+    def transact(self, what: str, parts: Sequence[tuple[str, Item]]) -> None:
+        """Raises `ConditionFailed`."""
+        items = [{kind: {"TableName": self.name, **part}} for kind, part in parts]
+        self._uncontended(what, "transact_write_items", TransactItems=items)
+
+    def _uncontended(self, what: str, operation: str, **arguments: Any) -> Item:
+        # Any write that meets a transaction on the same item is turned away, unapplied.
+        reply: Item = {}
+        for _ in attempts(what):
+            with translated(what):
+                try:
+                    reply = getattr(self._clients.dynamodb, operation)(**arguments)
+                    break
+                except ClientError as error:
+                    response: Item = dict(error.response)
+                    reasons = [r.get("Code") for r in response.get("CancellationReasons", [])]
+                    if code_of(error) == "ConditionalCheckFailedException":
+                        raise ConditionFailed(item=response.get("Item")) from None
+                    if failed := [
+                        i for i, r in enumerate(reasons) if r == "ConditionalCheckFailed"
+                    ]:
+                        raise ConditionFailed(failed) from None
+                    if code_of(error) != "TransactionConflictException" and _CONTENDED.isdisjoint(
+                        reasons
+                    ):
+                        raise
+        return reply
+
+    def query(
+        self, what: str, condition: str, values: dict[str, str], **more: Any
+    ) -> Iterator[Item]:
+        more |= {"ExpressionAttributeValues": {k: {"S": v} for k, v in values.items()}}
+        # An index cannot be read consistently.
+        more |= {"ConsistentRead": "IndexName" not in more}
+        while True:
+            page = self.call(what, "query", KeyConditionExpression=condition, **more)
+            yield from page["Items"]
+            if "LastEvaluatedKey" not in page:
+                return
+            more["ExclusiveStartKey"] = page["LastEvaluatedKey"]
+
+    def get_all(self, what: str, keys: Sequence[tuple[str, str]]) -> dict[tuple[str, str], Item]:
+        found = {}
+        for start in range(0, len(keys), _MAX_BATCH_READ):
+            left = [key(*one) for one in keys[start : start + _MAX_BATCH_READ]]
+            for _ in attempts(what):
+                request = {self.name: {"Keys": left, "ConsistentRead": True}}
+                reply = self._uncontended(what, "batch_get_item", RequestItems=request)
+                for one in reply["Responses"].get(self.name, []):
+                    found[one["pk"]["S"], one["sk"]["S"]] = one
+                left = reply.get("UnprocessedKeys", {}).get(self.name, {}).get("Keys")
+                if not left:
+                    break
+        return found
+
+    def write_all(self, what: str, requests: Sequence[Item]) -> None:
+        for start in range(0, len(requests), _MAX_BATCH_WRITE):
+            left = requests[start : start + _MAX_BATCH_WRITE]
+            for _ in attempts(what):
+                reply = self._uncontended(what, "batch_write_item", RequestItems={self.name: left})
+                left = reply.get("UnprocessedItems", {}).get(self.name)
+                if not left:
+                    break

@@ -1,0 +1,1 @@
+"""Frozen data: configuration, observation, ledger and steps."""

@@ -1,0 +1,126 @@
+"""What the `operate` function answers. The CLI may be older than the stack, so all are tolerant."""
+
+from typing import Literal
+
+from requorum.model.base import EtcdId, Time, Tolerant
+from requorum.model.journal import Entry
+from requorum.model.requests import Pause
+
+Health = Literal["healthy", "degraded", "held", "down", "unknown"]
+
+
+class PlannedStep(Tolerant):
+    name: str
+    text: str
+    because: str
+
+
+class OpenHold(Tolerant):
+    code: str
+    subject: str
+    evidence: str
+    next: str
+
+
+class PlanAnswer(Tolerant):
+    cluster: str
+    at: Time
+    whole: bool = False
+    dry_run: bool = False
+    pause: Pause | None = None
+    facts: tuple[PlannedStep, ...] = ()
+    steps: tuple[PlannedStep, ...] = ()
+    waits: tuple[str, ...] = ()
+    holds: tuple[OpenHold, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+
+class SeatStatus(Tolerant):
+    """One row of the status table. An instance that has no slot has a row of its own."""
+
+    slot: str | None = None
+    instance_id: str | None = None
+    instance: str
+    group: str | None = None
+    member_id: EtcdId | None = None
+    member: str
+    healthy: bool = False
+    leader: bool = False
+    volume_id: str | None = None
+    volume: str = "-"
+    dns: str = "-"
+
+    @property
+    def name(self) -> str | None:
+        """What `replace` takes."""
+        return self.slot or self.instance_id or self.member_id
+
+
+class EtcdStatus(Tolerant):
+    name: str
+    cluster_id: EtcdId | None = None
+    healthy: int
+    wanted: int
+    voters: int
+    has_quorum: bool
+    seats: tuple[SeatStatus, ...] = ()
+    snapshot_at: Time | None = None
+    snapshots_read: bool = False
+
+
+class Expiry(Tolerant):
+    certificate: str
+    at: Time
+
+
+class Status(Tolerant):
+    cluster: str
+    at: Time
+    verdict: Health
+    summary: str
+    mode: str | None = None
+    etcd: tuple[EtcdStatus, ...] = ()
+    # Why something is shown as unknown, or a member gave no answer.
+    unknowns: tuple[str, ...] = ()
+    plan: PlanAnswer
+    incident: str | None = None
+    # The IDs of the requests that have no verdict yet.
+    requests: tuple[str, ...] = ()
+    expiries: tuple[Expiry, ...] = ()
+    # The instances that requorum has protected from scale-in.
+    protected: tuple[str, ...] = ()
+    next: str | None = None
+
+
+class History(Tolerant):
+    cluster: str
+    entries: tuple[Entry, ...]
+
+
+class Receipt(Tolerant):
+    """Work was started. Its entries follow `cursor` in the journal, under `request_id`."""
+
+    action: str
+    cluster: str
+    request_id: str
+    cursor: str | None = None
+    message: str
+    # Set when there is nothing to follow: the work is done, or this ID was answered before.
+    accepted: bool | None = None
+
+
+class Check(Tolerant):
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str | None = None
+
+
+class Checkup(Tolerant):
+    cluster: str
+    at: Time
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.state != "failed" for check in self.checks)

@@ -1,0 +1,31 @@
+"""The stable codes of the reasons for which repair stops and needs a person."""
+
+from enum import StrEnum
+
+
+class HoldCode(StrEnum):
+    BAD_CLUSTER_FILE = "bad-cluster-file"
+    LEDGER_UNREADABLE = "ledger-unreadable"
+    NOT_ADOPTED = "not-adopted"
+    GROUP_MISSING = "group-missing"
+    GROUP_SIZE = "group-size"
+    CANNOT_OBSERVE = "cannot-observe"
+    STEP_REFUSED = "step-refused"
+    QUORUM_LOST = "quorum-lost"
+    UNREACHABLE = "unreachable"
+    WRONG_ZONE = "wrong-zone"
+    NO_REPLACEMENT = "no-replacement"
+    REPLACEMENTS_FAILING = "replacements-failing"
+    MEMBER_DOWN = "member-down"
+    UNKNOWN_MEMBER = "unknown-member"
+    FOREIGN_CLUSTER = "foreign-cluster"
+    VERSION_MISMATCH = "version-mismatch"
+    ETCD_ALARM = "etcd-alarm"
+    ETCD_CREDENTIALS = "etcd-credentials"
+    CA_MISMATCH = "ca-mismatch"
+    AMBIGUOUS_VOLUME = "ambiguous-volume"
+    ATTACH_STUCK = "attach-stuck"
+    DNS_CONFLICT = "dns-conflict"
+    HOOK_EXPIRING = "hook-expiring"
+    NOT_STOPPED = "not-stopped"
+    RESTORE_FAILED = "restore-failed"

@@ -1,0 +1,161 @@
+"""What AWS and etcd forget: facts and intents, never progress."""
+
+from typing import Literal
+
+from requorum.model.base import EtcdId, Frozen, Time
+
+FORMAT = 1
+
+
+class KnownInstance(Frozen):
+    """An instance that was seen in one of the cluster's groups."""
+
+    group: str
+    zone: str = ""
+    ip: str | None = None
+    node_name: str | None = None
+    missing_since: Time | None = None
+    missing_reads: int = 0
+    # Set once, on proof, and never cleared.
+    gone_at: Time | None = None
+    # When its terminate hook was first seen waiting.
+    hooked_at: Time | None = None
+    # When AWS warned that it will be taken away.
+    warned_at: Time | None = None
+    # Intent: have its group terminate it.
+    evicted: Literal["replace", "fence", "retire"] | None = None
+    # Protected from scale-in by requorum, which has to undo it.
+    protected: bool = False
+
+
+class SlotRecord(Frozen):
+    instance_id: str | None = None
+    bound_at: Time | None = None
+    # Replacements bound since the slot was last whole.
+    attempts: int = 0
+    # Intent: stop the members and free the volumes of the bound instance.
+    leaving_since: Time | None = None
+    # The leaving instance's agent has confirmed that etcd is stopped and its volumes unmounted.
+    drained: bool = False
+    # Intent: the slot was dropped from the cluster file, and its members go.
+    retiring: bool = False
+    # The slot was added to a running cluster and has not had an instance yet.
+    new: bool = False
+    # When its A record was last seen missing.
+    unnamed_at: Time | None = None
+
+
+class Attaching(Frozen):
+    instance_id: str
+    volume_id: str
+    device: str
+    since: Time
+    failed_devices: tuple[str, ...] = ()
+
+
+class Creating(Frozen):
+    token: str
+    zone: str
+
+
+class Seat(Frozen):
+    """One slot in one etcd cluster."""
+
+    member_id: EtcdId | None = None
+    # The only instance that may be running the member. It outlives that instance's binding.
+    holder: str | None = None
+    # Adopted while it was down, so nobody knows its instance, and that cannot be proved gone.
+    untraced: bool = False
+    # Mode remove-only: when the member first answered from `holder`.
+    traced_at: Time | None = None
+    # As of the last linearizable view.
+    learner: bool = False
+    # The volume on which the member was seen running: the only one that it may resume on.
+    ran_on: str | None = None
+    # The volume chosen for the seat. Choosing it does not make it `ran_on`.
+    volume_id: str | None = None
+    # What a new volume inherits from the last one in service.
+    volume_tags: dict[str, str] = {}
+    volume_missing_since: Time | None = None
+    # A learner that was added for `holder` and has not been seen running.
+    joining: bool = False
+    # Intent: remove the member, for this reason. From here on it is never resumed or counted.
+    removing: str | None = None
+    # An operator asked for the data to be set aside once the holder is gone.
+    discard: bool = False
+    # Intent: create a volume. It is kept until that volume has been seen available.
+    creating: Creating | None = None
+    attaching: Attaching | None = None
+    down_since: Time | None = None
+    # Since when, without a break, the serving voters have also seen the member down.
+    cut_off_since: Time | None = None
+
+
+class Founding(Frozen):
+    """Intent: start a new one-member cluster on one instance and volume, then grow it."""
+
+    kind: Literal["bootstrap", "restore"]
+    token: str
+    slot: str
+    instance_id: str
+    since: Time
+    snapshot_key: str | None = None
+    # The cluster whose data is restored.
+    origin: EtcdId | None = None
+    # The data that was on the volume, as `Duty.set_aside` names it.
+    set_aside: str | None = None
+
+
+class Recovery(Frozen):
+    """Intent: stop every member, and then found a cluster from the best data."""
+
+    token: str
+    since: Time
+    by: str
+    # The cluster whose surviving data counts. None takes whatever `volume_id` holds.
+    origin: EtcdId | None = None
+    # The source, if it is not the most advanced survivor.
+    snapshot_key: str | None = None
+    volume_id: str | None = None
+
+
+class EtcdRecord(Frozen):
+    cluster_id: EtcdId | None = None
+    # The minor version that every voter has reached.
+    version: str | None = None
+    # The pattern, with `{slot}`, that every member's peer URL was last seen to follow.
+    peer_urls: str | None = None
+    # By slot. In mode remove-only, by instance ID or, while that is unknown, by member ID.
+    seats: dict[str, Seat] = {}
+    # Intent: bootstrap under this token as soon as a slot is ready.
+    bootstrap_token: str | None = None
+    founding: Founding | None = None
+    recovery: Recovery | None = None
+    # Clusters that a recovery replaced. Their data is set aside, where a stranger's is rejected.
+    former_clusters: tuple[EtcdId, ...] = ()
+    # No revision of an earlier incarnation is thought to have reached this.
+    min_revision: int = 0
+    # Volumes that hold someone else's data, and are detached unchanged.
+    rejected: tuple[str, ...] = ()
+    no_quorum_since: Time | None = None
+    upgrade_since: Time | None = None
+
+
+class Verdict(Frozen):
+    """The answer to a request. Keeping it is what makes a duplicate harmless."""
+
+    at: Time
+    accepted: bool
+    message: str
+
+
+class Ledger(Frozen):
+    format: int = FORMAT
+    # The mode that `slots` and the seats were made in.
+    mode: str | None = None
+    instances: dict[str, KnownInstance] = {}
+    slots: dict[str, SlotRecord] = {}
+    etcd: dict[str, EtcdRecord] = {}
+    verdicts: dict[str, Verdict] = {}
+    # Since when, without a break, some read of AWS has failed.
+    blind_since: Time | None = None

@@ -1,0 +1,170 @@
+"""What the functions and an instance's agent tell each other, through the table.
+
+| item       | pk                                  | sk                     | written by |
+|------------|-------------------------------------|------------------------|------------|
+| assignment | `instance#<instance-id>`            | `assignment`           | functions  |
+| grant      | `instance#<instance-id>`            | `grant#<etcd>`         | functions  |
+| report     | the agent's `${aws:userid}`         | `report#<instance-id>` | the agent  |
+
+Each item keeps its model as JSON in the string attribute `body`. A report counts only if its
+partition key ends in `:<instance-id>`, which IAM lets no other instance write.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from requorum.model.base import EtcdId, Time, Tolerant
+from requorum.model.config import Tls
+
+FORMAT = 1
+MAX_REPORT_BYTES = 64 * 1024
+
+# Stands for a member ID in `Duty.set_aside` when the log is too damaged to name one.
+UNREADABLE = "unreadable"
+
+Purpose = Literal["server", "peer", "metrics"]
+Short = Annotated[str, Field(max_length=1024)]
+
+Action = Literal["inspect", "resume", "join", "bootstrap", "restore", "stop", "release"]
+
+
+def mailbox_key(instance_id: str) -> str:
+    return f"instance#{instance_id}"
+
+
+class Peer(Tolerant):
+    name: str
+    url: str
+
+
+class Restore(Tolerant):
+    """Restore from `snapshot_key` in the stack's bucket or, without one, from the volume's data."""
+
+    bucket: str | None = None
+    snapshot_key: str | None = None
+    # The restored revision is bumped to at least this, and by at least a billion.
+    min_revision: int = 0
+
+
+class Duty(Tolerant):
+    """What an instance is to do for one etcd cluster.
+
+    In every action but `stop` and `release` the agent also keeps its keys and certificate
+    requests current.
+
+    - `inspect`: mount `volume_id`, if given, read-only and report its data. Start and stop nothing.
+    - `resume`: run etcd if, and only if, the log is intact and names `member_id` and `cluster_id`.
+      If the data is anything else and etcd is down, keep it down across reboots and report.
+    - `join`: as `resume` once the log names `member_id`. Until then set aside the data of
+      `set_aside`, and start blank only while `peers` list `member_id` as an unstarted learner.
+    - `bootstrap`: as `resume` once the log names `member_id`. Until then start a one-member
+      cluster under `token`, on a blank volume only, and once per token.
+    - `restore`: as `resume` once the log names `member_id`. Until then restore a one-member
+      cluster under `token`, once per token; the data of `set_aside` is set aside only after the
+      restored copy is complete.
+    - `stop`: stop etcd, keep it stopped across reboots, and report the data of `volume_id` (or of
+      whatever is mounted) and `token`.
+    - `release`: stop etcd cleanly, keep it stopped across reboots, and unmount.
+    """
+
+    action: Action
+    slot: str = ""
+    member_name: str = ""
+    host: str = ""
+    # The only addresses that its certificates may name beside `host`.
+    addresses: tuple[str, ...] = ()
+    client_port: int = 2379
+    peer_port: int = 2380
+    metrics_port: int | None = None
+    tls: Tls = "mutual"
+    flags: dict[str, str] = {}
+    renew_before: float = 30 * 86400
+    volume_id: str | None = None
+    may_format: bool = False
+    cluster_id: EtcdId | None = None
+    member_id: EtcdId | None = None
+    set_aside: str | None = None
+    # For `join`: every member, this one included.
+    peers: tuple[Peer, ...] = ()
+    token: str | None = None
+    restore: Restore | None = None
+
+
+class Assignment(Tolerant):
+    """The agent ignores a generation below one that it has seen, and leaves alone any etcd
+    cluster that `duties` does not name."""
+
+    format: int = FORMAT
+    cluster: str
+    instance_id: str
+    generation: int
+    duties: dict[str, Duty]
+    # More is coming: poll quickly.
+    attentive: bool = False
+
+
+class Issued(Tolerant):
+    # SHA-256, in hex, of the PEM request that this answers.
+    request_digest: str
+    certificate: str
+
+
+class Grant(Tolerant):
+    """An instance's certificates for one etcd cluster, and the authorities to trust."""
+
+    format: int = FORMAT
+    ca: str
+    issued: dict[Purpose, Issued]
+
+
+class Data(Tolerant):
+    """What a volume holds. `blank` is no file system or no etcd data; `foreign` is a disk with
+    something else on it, which is never formatted."""
+
+    kind: Literal["blank", "intact", "damaged", "foreign"]
+    member_id: EtcdId | None = None
+    cluster_id: EtcdId | None = None
+    # The term and index of the last log entry. While etcd runs they may lag.
+    term: int = 0
+    index: int = 0
+    detail: Short = ""
+
+
+class DutyReport(Tolerant):
+    action: Action
+    slot: Short = ""
+    # The volume that `data` was read from. None when nothing is mounted or inspected.
+    volume_id: Short | None = None
+    data: Data | None = None
+    running: bool = False
+    starts_on_boot: bool = False
+    token: Short | None = None
+    # PEM certificate requests that are still unanswered.
+    requests: dict[Purpose, Annotated[str, Field(max_length=8192)]] = {}
+    # When the first of the installed certificates expires. None until all are installed.
+    certificates_expire: Time | None = None
+    error: Short | None = None
+
+
+class Report(Tolerant):
+    """The host as it was after the agent acted on assignment `generation` (0 before any).
+
+    Sent on every change, and at least once a minute.
+    """
+
+    format: int = FORMAT
+    instance_id: Short
+    at: Time = Field(allow_inf_nan=False)
+    generation: int = Field(default=0, ge=0, lt=2**53)
+    etcd_version: Short | None = None
+    can_bump_revision: bool = False
+    duties: dict[Short, DutyReport] = Field(default={}, max_length=8)
+
+
+class Mailbox(Tolerant):
+    assignment: Assignment | None = None
+    grants: dict[str, Grant] = {}
+    report: Report | None = None
+    # Why a stored report was not accepted.
+    report_problem: str | None = None

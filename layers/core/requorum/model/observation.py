@@ -1,0 +1,206 @@
+"""The world as one pass saw it."""
+
+from typing import Literal
+
+from requorum.model import tags
+from requorum.model.base import EtcdId, Frozen, Time, Unknown
+from requorum.model.certificates import Authority, KubernetesView, SigningRequest
+from requorum.model.journal import Standing
+from requorum.model.ledger import Ledger
+from requorum.model.mail import Mailbox
+from requorum.model.requests import Pause, Request
+from requorum.model.snapshots import Snapshot
+
+
+class GroupInstance(Frozen):
+    lifecycle: str
+    zone: str
+    healthy: bool = True
+    protected: bool = False
+
+
+class Group(Frozen):
+    name: str
+    # Its warm pool's instances too, in the states `Warmed:*`.
+    instances: dict[str, GroupInstance]
+    desired: int
+    min_size: int
+    max_size: int
+    # The longest that each hook can be held, by name. Read only while an instance waits on one.
+    hook_limits: dict[str, float] | None = None
+
+
+class Instance(Frozen):
+    id: str
+    state: str
+    zone: str = ""
+    vpc_id: str | None = None
+    ip: str | None = None
+    ipv6: str | None = None
+    private_name: str | None = None
+    # Every address and DNS name that EC2 lists for it, on any interface, public ones included.
+    addresses: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    launched_at: Time = 0
+
+    @property
+    def is_ending(self) -> bool:
+        return self.state in ("shutting-down", "terminated")
+
+
+class Attachment(Frozen):
+    instance_id: str
+    device: str
+    state: str
+    delete_on_termination: bool = False
+
+
+class Volume(Frozen):
+    id: str
+    zone: str
+    state: str
+    created_at: Time
+    tags: dict[str, str] = {}
+    attachment: Attachment | None = None
+    # The snapshot or volume that it was made from.
+    copied_from: str | None = None
+
+    @property
+    def is_destroyed(self) -> bool:
+        return self.state in ("deleting", "deleted", "error")
+
+    @property
+    def is_free(self) -> bool:
+        return self.state == "available" and self.attachment is None
+
+    @property
+    def opted_in(self) -> bool:
+        return self.tags.get(tags.OPT_IN) == tags.OPTED_IN
+
+    def own_tag(self, key: str) -> str | None:
+        # A copy inherits its source's tags, so they count only if they name this very volume.
+        return self.tags.get(key) if self.tags.get(tags.VOLUME_ID) == self.id else None
+
+    def is_attached_to(self, instance_id: str | None) -> bool:
+        held = self.attachment
+        return held is not None and held.instance_id == instance_id and held.state == "attached"
+
+
+RecordType = Literal["A", "AAAA", "SRV"]
+RecordKey = tuple[str, RecordType]
+
+
+class RecordSet(Frozen):
+    """`name` is normalised. `values` are as Route 53 has them, which a swap must repeat."""
+
+    name: str
+    type: RecordType
+    ttl: int
+    values: tuple[str, ...]
+    # An alias or a routing policy, which requorum never rewrites.
+    special: bool = False
+
+
+class Target(Frozen):
+    """A member is dialled by its instance's address, so a stale record cannot mislead a probe.
+
+    Its certificate must be good for one of `names`, tried in order, or with none for `ip`.
+    """
+
+    instance_id: str
+    ip: str
+    names: tuple[str, ...] = ()
+
+
+class Member(Frozen):
+    id: EtcdId
+    # Empty until the member has started.
+    name: str = ""
+    peer_urls: tuple[str, ...]
+    is_learner: bool = False
+
+
+class Alarm(Frozen):
+    member_id: EtcdId
+    kind: str
+
+
+class Answer(Frozen):
+    """What one member said."""
+
+    cluster_id: EtcdId
+    member_id: EtcdId
+    version: str
+    is_learner: bool = False
+    leader_id: EtcdId | None = None
+    raft_term: int = 0
+    raft_index: int = 0
+    applied_index: int = 0
+    revision: int = 0
+    db_size: int = 0
+    db_size_in_use: int = 0
+    alarms: tuple[Alarm, ...] = ()
+    # Listed after a linearizable read succeeded on this member, which proves quorum. Else None.
+    members: tuple[Member, ...] | None = None
+
+    @property
+    def serves(self) -> bool:
+        return self.members is not None
+
+
+class NoAnswer(Frozen):
+    """`refused` is a closed port; `tls`, `auth` and `secret` say nothing of the member's health."""
+
+    kind: Literal["refused", "timeout", "tls", "auth", "secret", "error"]
+    detail: str
+
+
+class EtcdView(Frozen):
+    # How each instance was dialled, by its ID.
+    targets: dict[str, Target] = {}
+    # By instance ID. An instance that is missing here was not asked.
+    probes: dict[str, Answer | NoAnswer] = {}
+    # For the serving leader, the members that it hears from. Read only for fencing.
+    links: dict[EtcdId, frozenset[EtcdId] | Unknown] = {}
+    # Read only while an instance asks for certificates, and once per run for the expiry metrics.
+    authority: Authority | Unknown | None = None
+    # Newest first. Read only when a decision needs them.
+    snapshots: tuple[Snapshot, ...] | Unknown | None = None
+
+
+class Stored(Frozen):
+    """A cluster's items in the table. A ledger that is corrupt or too new is Unknown."""
+
+    ledger: Ledger | Unknown | None = None
+    # Counts the ledger's writes; a write names the revision that it replaces.
+    revision: int = 0
+    pause: Pause | None = None
+    requests: tuple[Request, ...] = ()
+    standing: Standing = Standing()
+
+
+class Observation(Frozen):
+    stored: Stored
+    # A group that does not exist is missing.
+    groups: dict[str, Group] | Unknown = {}
+    # An instance that a successful read left out is missing.
+    instances: dict[str, Instance | Unknown] = {}
+    # A recorded volume is missing only if EC2, asked for it by ID, said that there is none.
+    volumes: dict[str, Volume] | Unknown = {}
+    # None when Route 53 was not read.
+    records: dict[RecordKey, RecordSet] | Unknown | None = None
+    # Names that a sweep's one page did not reach. No step is ever taken on such an observation.
+    unread_names: frozenset[str] = frozenset()
+    mail: dict[str, Mailbox] | Unknown = {}
+    etcd: dict[str, EtcdView] = {}
+    # The reports' certificate requests, parsed, by their PEM text.
+    signing_requests: dict[str, SigningRequest] = {}
+    # None when Kubernetes is not configured, or has not answered yet.
+    kubernetes: KubernetesView | Unknown | None = None
+    # The domains of the VPC's DHCP options. Read only beside pending CSRs.
+    domains: tuple[str, ...] | Unknown = ()
+    # Where snapshots are kept.
+    bucket: str = ""
+    # Fresh randomness, for tokens.
+    nonce: str = ""

@@ -1,0 +1,165 @@
+"""What an operator can ask of the `operate` function."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationError
+from pydantic_core import ErrorDetails
+
+from requorum.model.base import Frozen
+from requorum.model.errors import BadInput
+from requorum.model.requests import Concern
+from requorum.model.values import Name, lowered
+
+MAX_REQUEST_BYTES = 16 * 1024
+MAX_HISTORY_PAGE = 5000
+
+
+def _one_line(value: str) -> str:
+    if not value.strip() or not value.isprintable():
+        raise ValueError("it must be one line of plain text")
+    return value.strip()
+
+
+Line = Annotated[str, Field(max_length=1024), AfterValidator(_one_line)]
+Concerns = Annotated[tuple[Annotated[Concern, BeforeValidator(lowered)], ...], Field(min_length=1)]
+
+
+class Operation(Frozen):
+    pass
+
+
+class Ping(Operation):
+    """Keeps Lambda from deactivating the function."""
+
+
+class ListClusters(Operation):
+    pass
+
+
+class ClusterOperation(Operation):
+    cluster: Name = Field(examples=["prod"])
+
+
+class ShowStatus(ClusterOperation):
+    pass
+
+
+class ShowPlan(ClusterOperation):
+    only: Concerns | None = Field(default=None, examples=[["dns", "volume", "member", "csr"]])
+
+
+class ShowHistory(ClusterOperation):
+    after: Line | None = Field(default=None, examples=["the cursor of an entry"])
+    limit: int = Field(default=200, ge=1, le=MAX_HISTORY_PAGE, strict=True, examples=[200])
+
+
+class RunDoctor(ClusterOperation):
+    pass
+
+
+class Change(ClusterOperation):
+    by: Line = Field(default="a direct invocation", examples=["your name"])
+    request_id: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9_-]{1,64}$", examples=["ticket-1234"]
+    )
+
+
+class PauseRepair(Change):
+    reason: Line = Field(examples=["moving the hosted zone"])
+
+
+class ResumeRepair(Change):
+    reason: Line | None = Field(default=None, examples=["the hosted zone is moved"])
+
+
+class RunRepair(Change):
+    only: Concerns | None = Field(default=None, examples=[["dns", "volume", "member", "csr"]])
+
+
+class RunSnapshot(Change):
+    pass
+
+
+class Bootstrap(Change):
+    pass
+
+
+class Replace(Change):
+    slot: Name = Field(examples=["c"])
+    discard_data: StrictBool = Field(default=False, examples=[True])
+
+
+class Recover(Change):
+    """Without `basis` it only proposes."""
+
+    source: Line | None = Field(default=None, alias="from", examples=["vol-0123456789abcdef0"])
+    basis: Line | None = Field(default=None, examples=["the basis of the proposal"])
+
+
+ACTIONS: dict[str, type[Operation]] = {
+    "status": ShowStatus,
+    "plan": ShowPlan,
+    "history": ShowHistory,
+    "doctor": RunDoctor,
+    "repair": RunRepair,
+    "pause": PauseRepair,
+    "resume": ResumeRepair,
+    "snapshot": RunSnapshot,
+    "recover": Recover,
+    "replace": Replace,
+    "bootstrap": Bootstrap,
+    "clusters": ListClusters,
+    "ping": Ping,
+}
+
+
+def parse(payload: object) -> Operation:
+    if not isinstance(payload, dict):
+        raise BadInput(
+            'the request is not a JSON object; send {"action": "status", "cluster": "prod"}'
+        )
+    if (size := len(json.dumps(payload))) > MAX_REQUEST_BYTES:
+        largest = max(payload, key=lambda key: len(json.dumps([key, payload[key]])))
+        raise BadInput(
+            f"{largest[:40]}: the request is {size} bytes and the limit is {MAX_REQUEST_BYTES}; "
+            "shorten this field"
+        )
+    fields = dict(payload)
+    action = lowered(fields.pop("action", None))
+    if not isinstance(action, str) or action not in ACTIONS:
+        problem = "it is missing" if action is None else f"{action!r:.40} is not an action"
+        raise BadInput(f"action: {problem}; {suggest(str(action), ACTIONS)}")
+    try:
+        return ACTIONS[action].model_validate(fields)
+    except ValidationError as error:
+        problems = error.errors(include_url=False)
+        # A misspelt key also makes the right one missing, and the misspelling is the cause.
+        first = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
+        raise BadInput(_explain(action, first)) from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    close = difflib.get_close_matches(word[:100], choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(choices)}"
+
+
+def _explain(action: str, problem: ErrorDetails) -> str:
+    fields = {field.alias or name: field for name, field in ACTIONS[action].model_fields.items()}
+    name = str(problem["loc"][0])[:40]
+    if name not in fields:
+        close = difflib.get_close_matches(name, fields, n=1)
+        fix = f"did you mean {close[0]}?" if close else "remove it"
+        return f"{name}: {action} takes no such field; {fix}"
+    examples: list[Any] = fields[name].examples or []
+    example = f'"{name}": {json.dumps(examples[0])}'
+    if problem["type"] == "missing":
+        return f"{name}: {action} needs it; add {example}"
+    message = problem["msg"].removeprefix("Value error, ").replace("tuple", "list")
+    message = message.replace("Tuple", "The list")
+    if "; " in message:
+        return f"{name}: {message[-200:]}"
+    return f"{name}: {message[0].lower()}{message[1:]}; write it like {example}"

@@ -1,0 +1,55 @@
+"""A plan is data: steps, waits and holds, each with a reason."""
+
+from typing import Literal
+
+from requorum.model.base import Frozen
+from requorum.model.holds import HoldCode
+from requorum.model.ledger import Ledger
+from requorum.model.steps import Step
+
+# How soon a wait is worth another look: `fast` while a call or the agent is at work, `slow` while
+# EC2 is, and `sweep` when only an event or a person can end it.
+Pace = Literal["fast", "slow", "sweep"]
+
+
+class Wait(Frozen):
+    text: str
+    pace: Pace
+
+
+class Hold(Frozen):
+    code: HoldCode
+    # What it is about, such as a slot. A code and subject are announced once.
+    subject: str
+    evidence: str
+    next: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.code}:{self.subject}"
+
+
+class Fact(Frozen):
+    """A change to the ledger, in words."""
+
+    text: str
+    because: str
+
+
+class Caution(Frozen):
+    """Worth knowing, and stops nothing. An `alert` also goes to the SNS topic."""
+
+    text: str
+    alert: bool = False
+
+
+class Plan(Frozen):
+    # What the ledger must say before any step starts. None leaves it untouched.
+    ledger: Ledger | None = None
+    facts: tuple[Fact, ...] = ()
+    steps: tuple[Step, ...] = ()
+    waits: tuple[Wait, ...] = ()
+    holds: tuple[Hold, ...] = ()
+    cautions: tuple[Caution, ...] = ()
+    # Every slot has a healthy voter in every etcd cluster.
+    whole: bool = False

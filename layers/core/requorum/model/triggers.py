@@ -1,0 +1,137 @@
+"""The events that AWS sends, as far as requorum reads them. Other fields are ignored."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+
+from requorum.model.base import Tolerant
+from requorum.model.errors import BadInput
+
+STATE_CHANGE = "EC2 Instance State-change Notification"
+SPOT_WARNING = "EC2 Spot Instance Interruption Warning"
+REBALANCE = "EC2 Instance Rebalance Recommendation"
+HEALTH = "AWS Health Event"
+ALARM = "CloudWatch Alarm State Change"
+SCHEDULED = "Scheduled Event"
+GROUP_EVENTS = {
+    "EC2 Instance-launch Lifecycle Action": "waits at a launch hook",
+    "EC2 Instance-terminate Lifecycle Action": "waits at a terminate hook",
+    "EC2 Instance Launch Successful": "was launched",
+    "EC2 Instance Launch Unsuccessful": "failed to launch",
+    "EC2 Instance Terminate Successful": "was terminated",
+    "EC2 Instance Terminate Unsuccessful": "failed to terminate",
+}
+
+# What a daily schedule sends to each function in the VPC.
+PING = {"action": "ping"}
+
+INSTANCE_ID = r"^i-[0-9a-f]{8,32}$"
+InstanceId = Annotated[str, Field(pattern=INSTANCE_ID)]
+Label = Annotated[str, Field(max_length=255)]
+GroupName = Annotated[str, Field(min_length=1, max_length=255)]
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(model: type[M], payload: Any, within: str = "") -> M:
+    try:
+        return model.model_validate(payload)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(filter(None, [within, *map(str, e['loc'])])) or 'event':.200}: "
+            + ("Input should be an object" if e["type"] == "model_type" else e["msg"])
+            for e in error.errors()[:5]
+        )
+        raise BadInput("; ".join(faults)) from None
+
+
+class Envelope(Tolerant):
+    id: Label = ""
+    detail_type: Label = Field(alias="detail-type")
+    time: AwareDatetime
+    resources: list[str] = []
+    detail: dict[str, Any]
+
+    def read(self, model: type[M]) -> M:
+        return parse(model, self.detail, "detail")
+
+
+class Schedule(Tolerant):
+    """The input of a schedule other than the sweep's."""
+
+    schedule: Literal["snapshots"]
+
+
+class Examination(Tolerant):
+    """Asks `repair` to run the checks of `doctor` on this cluster."""
+
+    examine: str = Field(max_length=63)
+
+
+class InstanceNotice(Tolerant):
+    instance_id: InstanceId = Field(alias="instance-id")
+
+
+class StateChange(InstanceNotice):
+    state: Label
+
+
+class SpotWarning(InstanceNotice):
+    action: Label = Field(default="interrupt", alias="instance-action")
+
+
+class GroupNotice(Tolerant):
+    group: GroupName = Field(alias="AutoScalingGroupName")
+    # Empty after a launch that failed before there was an instance.
+    instance_id: Label | None = Field(default=None, alias="EC2InstanceId")
+
+
+class Entity(Tolerant):
+    value: str = Field(alias="entityValue")
+
+
+class HealthNotice(Tolerant):
+    arn: str = Field(default="", alias="eventArn", max_length=1600)
+    code: Label = Field(alias="eventTypeCode")
+    category: Label = Field(alias="eventTypeCategory")
+    status: Label = Field(default="open", alias="statusCode")
+    entities: list[Entity] = Field(default=[], alias="affectedEntities")
+
+
+class Dimensions(Tolerant):
+    instance_id: Label | None = Field(default=None, alias="InstanceId")
+    group: Label | None = Field(default=None, alias="AutoScalingGroupName")
+
+
+class Metric(Tolerant):
+    name: Label = ""
+    dimensions: Dimensions | None = None
+
+
+class MetricStat(Tolerant):
+    metric: Metric
+
+
+class MetricQuery(Tolerant):
+    # An expression has none.
+    stat: MetricStat | None = Field(default=None, alias="metricStat")
+
+
+class AlarmConfiguration(Tolerant):
+    # A composite alarm has none.
+    metrics: list[MetricQuery] = []
+
+
+class AlarmState(Tolerant):
+    value: Label
+
+
+class AlarmChange(Tolerant):
+    name: Label = Field(alias="alarmName")
+    state: AlarmState
+    configuration: AlarmConfiguration | None = None
+
+    @property
+    def metrics(self) -> list[Metric]:
+        queries = self.configuration.metrics if self.configuration else []
+        return [query.stat.metric for query in queries if query.stat]

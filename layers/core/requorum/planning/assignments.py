@@ -1,0 +1,248 @@
+"""What each agent is told, derived afresh from the ledger and the observation."""
+
+from typing import Any
+
+from requorum.model.base import Unknown
+from requorum.model.mail import Action, Assignment, Duty, Peer, Restore
+from requorum.model.steps import Assign
+from requorum.planning import ways
+from requorum.planning.draft import Draft
+from requorum.planning.membership import is_ready
+from requorum.planning.versions import runs_allowed_version
+
+_REASONS: dict[Action, str] = {
+    "inspect": "its data and certificates have to be known before a member starts",
+    "resume": "its member was last seen running on that volume",
+    "join": "the cluster lists it as a new learner",
+    "bootstrap": "an operator asked for a new cluster",
+    "restore": "every old member is stopped or gone",
+    "stop": "its member must not run",
+    "release": "it has to let go of its volume",
+}
+
+
+def plan_assignments(draft: Draft) -> None:
+    if isinstance(draft.seen.mail, Unknown) or not draft.covers("volume", "member", "csr"):
+        return
+    for instance_id in draft.instances:
+        if not draft.is_gone(instance_id):
+            _plan_assignment(draft, instance_id)
+
+
+def _plan_assignment(draft: Draft, instance_id: str) -> None:
+    box, slot = draft.mailbox(instance_id), draft.slot_of(instance_id)
+    stored = box.assignment
+    duties = dict(stored.duties) if stored else {}
+    for etcd in draft.etcds:
+        if duty := _duty(draft, etcd, slot, instance_id):
+            duties[etcd] = duty
+    if not duties:
+        return
+    attentive = _is_busy(draft, slot, duties)
+    reported = box.report.generation if box.report else 0
+    same = stored and stored.duties == duties and stored.attentive == attentive
+    if same and stored and reported <= stored.generation:
+        return
+    assignment = Assignment(
+        cluster=draft.config.name,
+        instance_id=instance_id,
+        generation=max(reported, stored.generation if stored else 0) + 1,
+        duties=duties,
+        attentive=attentive,
+    )
+    before = stored.duties if stored else {}
+    unchanged = tuple(etcd for etcd, duty in duties.items() if before.get(etcd) == duty)
+    reasons = (_reason(before.get(e), duty) for e, duty in duties.items() if e not in unchanged)
+    because = "; ".join(dict.fromkeys(reasons)) or f"{'more' if attentive else 'no more'} is coming"
+    step = Assign(assignment=assignment, unchanged=unchanged, because=because)
+    draft.step(step, "volume", "member", "csr")
+
+
+def _reason(before: Duty | None, duty: Duty) -> str:
+    if before and duty.action == "resume" and before.member_id == duty.member_id:
+        same = before.action == "resume"
+        return "its settings have changed" if same else "its first start must never be repeated"
+    return _REASONS[duty.action]
+
+
+def _is_busy(draft: Draft, slot: str | None, duties: dict[str, Duty]) -> bool:
+    if any(draft.record(etcd).recovery for etcd in draft.etcds):
+        return True
+    if slot is None:
+        return False
+    record = draft.slots[slot]
+    if record.leaving_since or record.retiring or draft.is_departing(record.instance_id):
+        return True
+    unsettled = record.attempts > 0 or any(duty.action != "resume" for duty in duties.values())
+    times = (record.bound_at, *(draft.seat(etcd, slot).down_since for etcd in draft.etcds))
+    stuck = all(draft.passed(at, draft.timers.start_wait) for at in times if at is not None)
+    return unsettled and not stuck and not draft.is_whole(slot)
+
+
+def _duty(draft: Draft, etcd: str, slot: str | None, instance_id: str) -> Duty | None:
+    """None leaves the stored duty, if there is one, as it is."""
+    record, stored = draft.record(etcd), draft.duty(instance_id, etcd)
+    if (instance_id, etcd) in draft.releases:
+        return Duty(action="release")
+    if record.recovery:
+        if not must_stop(draft, instance_id) or not draft.covers("member"):
+            return None
+        volume_id = _attached_volume(draft, etcd, slot, instance_id) if slot else None
+        recovery = record.recovery
+        # The agent replays the file system's journal only on a disk of the cluster named here.
+        origin = None if recovery.volume_id else recovery.origin
+        return Duty(
+            action="stop",
+            slot=slot or "",
+            volume_id=volume_id,
+            cluster_id=origin,
+            token=recovery.token,
+        )
+    if slot is None:
+        # It lost its slot before it ran anything, and must not keep that slot's volume mounted.
+        holds = any(seat.holder == instance_id for seat in record.seats.values())
+        unsure = any(seat.untraced for seat in record.seats.values())
+        idle = stored and stored.action == "inspect" and not holds and not unsure
+        return Duty(action="release") if idle else None
+    if draft.instance(instance_id) is None or instance_id in draft.roster(etcd).foreign:
+        return None
+    if draft.covers("member") and (duty := _member_duty(draft, etcd, slot, instance_id)):
+        return duty
+    seat = draft.seat(etcd, slot)
+    if seat.holder == instance_id and not seat.removing:
+        if stored and stored.member_id == seat.member_id:
+            return None
+        if not seat.joining and draft.mailbox(instance_id).report is None:
+            return None
+    elif draft.slots[slot].drained:
+        return None
+    volume_id = _attached_volume(draft, etcd, slot, instance_id)
+    return _for_slot(draft, etcd, slot, "inspect", volume_id=volume_id)
+
+
+def must_stop(draft: Draft, instance_id: str) -> bool:
+    """Whether a recovery needs this instance's word that its etcd is stopped."""
+    if draft.is_gone(instance_id):
+        return False
+    if instance_id in draft.holders or draft.slot_of(instance_id):
+        return True
+    return draft.runs_etcd(instance_id) and not draft.lifecycle(instance_id).startswith("Warmed")
+
+
+def _attached_volume(draft: Draft, etcd: str, slot: str, instance_id: str) -> str | None:
+    volume_id, stored = draft.seat(etcd, slot).volume_id, draft.duty(instance_id, etcd)
+    volume = draft.volumes.get(volume_id or "")
+    # A stale or failed read must not take a volume away from an agent that has it.
+    if (stored and stored.volume_id == volume_id) or (
+        volume and volume.is_attached_to(instance_id)
+    ):
+        return volume_id
+    return None
+
+
+def _member_duty(draft: Draft, etcd: str, slot: str, instance_id: str) -> Duty | None:
+    seat, founding = draft.seat(etcd, slot), draft.record(etcd).founding
+    if seat.member_id is None:
+        return _stop_the_removed(draft, etcd, slot, instance_id)
+    if seat.removing:
+        return None
+    if founding and (founding.slot, founding.instance_id) == (slot, instance_id):
+        return _found(draft, etcd, slot)
+    if seat.joining:
+        return _join(draft, etcd, slot, instance_id) if seat.holder == instance_id else None
+    if seat.ran_on is None:
+        return None
+    if seat.holder != instance_id and not _hand_over(draft, etcd, slot, instance_id):
+        return None
+    return _for_slot(draft, etcd, slot, "resume", volume_id=seat.ran_on, member_id=seat.member_id)
+
+
+def _hand_over(draft: Draft, etcd: str, slot: str, instance_id: str) -> bool:
+    """Make the instance the member's holder, once it has the very volume that the member ran on."""
+    seat, volume = draft.seat(etcd, slot), ways.resumable_volume(draft, etcd, slot)
+    if draft.slots[slot].leaving_since or draft.is_departing(instance_id):
+        return False
+    if not (seat.untraced or ways.is_vacated(draft, etcd, slot)):
+        return False
+    if volume is None or not volume.is_attached_to(instance_id):
+        return False
+    if ways.why_unusable(draft, etcd, slot, instance_id):
+        return False
+    if not runs_allowed_version(draft, etcd, slot, instance_id):
+        return False
+    draft.set_seat(etcd, slot, holder=instance_id, untraced=False, down_since=draft.now)
+    draft.fact(f"resume member {slot} of {etcd} on {instance_id}", f"{volume.id} is back")
+    return True
+
+
+def _stop_the_removed(draft: Draft, etcd: str, slot: str, instance_id: str) -> Duty | None:
+    """A removed member's unit would otherwise start it again and again."""
+    report, roster = draft.duty_report(instance_id, etcd), draft.roster(etcd)
+    if not (report and report.data and (report.running or report.starts_on_boot)):
+        return None
+    ours = report.data.cluster_id in (None, roster.cluster_id)
+    if not (roster.has_quorum and ours) or report.data.member_id in roster.members:
+        return None
+    return Duty(action="stop", slot=slot, volume_id=report.volume_id)
+
+
+def _join(draft: Draft, etcd: str, slot: str, instance_id: str) -> Duty | None:
+    seat, roster, stored = draft.seat(etcd, slot), draft.roster(etcd), draft.duty(instance_id, etcd)
+    if not roster.has_quorum:
+        return None
+    if stored and stored.action == "join" and stored.member_id == seat.member_id:
+        set_aside = stored.set_aside
+    elif is_ready(draft, etcd, slot):
+        set_aside = ways.to_set_aside(ways.data_on(draft, etcd, instance_id, seat.volume_id))
+    else:
+        return None
+    peers = tuple(
+        Peer(name=slot if member.id == seat.member_id else member.name or member.id, url=url)
+        for _, member in sorted(roster.members.items())
+        for url in member.peer_urls
+    )
+    return _for_slot(
+        draft, etcd, slot, "join", volume_id=seat.volume_id, member_id=seat.member_id,
+        may_format=True, set_aside=set_aside, peers=peers,
+    )  # fmt: skip
+
+
+def _found(draft: Draft, etcd: str, slot: str) -> Duty:
+    seat, record = draft.seat(etcd, slot), draft.record(etcd)
+    founding = record.founding
+    assert founding is not None
+    restore = None
+    if founding.kind == "restore":
+        bucket = draft.seen.bucket if founding.snapshot_key else None
+        restore = Restore(
+            bucket=bucket, snapshot_key=founding.snapshot_key, min_revision=record.min_revision
+        )
+    return _for_slot(
+        draft, etcd, slot, founding.kind, volume_id=seat.ran_on, member_id=seat.member_id,
+        may_format=restore is None or restore.snapshot_key is not None,
+        set_aside=founding.set_aside, token=founding.token, restore=restore,
+    )  # fmt: skip
+
+
+def _for_slot(draft: Draft, etcd: str, slot: str, action: Action, **details: Any) -> Duty:
+    spec, instance = draft.config.etcd[etcd], draft.bound(slot)
+    assert instance is not None
+    member = draft.roster(etcd).members.get(details.get("member_id") or "")
+    stored = draft.duty(instance.id, etcd)
+    # An adopted member keeps its name, also while there is no quorum to ask.
+    kept = stored.member_name if stored and action == stored.action == "resume" else ""
+    return Duty(
+        action=action,
+        slot=slot,
+        member_name=(member.name if member else kept) or slot,
+        host=spec.host_of(slot),
+        addresses=tuple(filter(None, (instance.ip, instance.ipv6))),
+        client_port=spec.client_port,
+        peer_port=spec.peer_port,
+        metrics_port=spec.metrics_port,
+        tls=spec.tls,
+        flags=spec.flags,
+        renew_before=draft.config.certificates.renew_before,
+        cluster_id=draft.record(etcd).cluster_id,
+        **details,
+    )

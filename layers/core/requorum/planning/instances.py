@@ -1,0 +1,101 @@
+"""Which instances belong to the cluster, and which of them are proved gone."""
+
+from requorum.model.base import Unknown
+from requorum.model.holds import HoldCode
+from requorum.model.ledger import KnownInstance
+from requorum.model.observation import Answer, Instance
+from requorum.model.steps import TakeSnapshot
+from requorum.planning.draft import Draft
+
+_MISSING_READS = 3
+# Long enough for a Node to be deleted after Kubernetes has been down.
+_REMEMBER_GONE = 86400
+_MOST_GONE = 50
+
+
+def track_instances(draft: Draft) -> None:
+    for group in draft.groups.values():
+        for instance_id, listed in group.instances.items():
+            if instance_id not in draft.instances and not listed.lifecycle.startswith("Warmed"):
+                draft.instances[instance_id] = KnownInstance(group=group.name, zone=listed.zone)
+    for instance_id, known in list(draft.instances.items()):
+        if known.gone_at is None:
+            _track(draft, instance_id, known)
+    _forget_the_long_gone(draft)
+
+
+def _track(draft: Draft, instance_id: str, known: KnownInstance) -> None:
+    found = draft.seen.instances.get(instance_id)
+    if isinstance(found, Instance):
+        draft.set_instance(
+            instance_id,
+            ip=found.ip or known.ip,
+            node_name=found.private_name or known.node_name,
+            missing_since=None,
+            missing_reads=0,
+        )
+        if found.is_ending:
+            _mark_gone(draft, instance_id, f"EC2 says it is {found.state}")
+    elif found is None and not isinstance(draft.seen.groups, Unknown):
+        if draft.listing(instance_id) or _answers(draft, instance_id):
+            draft.set_instance(instance_id, missing_since=None, missing_reads=0)
+            return
+        reads = min(known.missing_reads + 1, _MISSING_READS)
+        since = draft.since(known.missing_since, True)
+        draft.set_instance(instance_id, missing_since=since, missing_reads=reads)
+        if reads == _MISSING_READS and draft.passed(since, draft.timers.forget_after):
+            because = "EC2 and its group have stopped listing it, and no member of it answers"
+            _mark_gone(draft, instance_id, because)
+        elif draft.slot_of(instance_id):
+            draft.wait(f"EC2 does not list {instance_id}, which is no proof yet", "slow")
+
+
+def _answers(draft: Draft, instance_id: str) -> bool:
+    # Its address may be another instance's by now, so only its own member's answer counts.
+    for etcd, record in draft.records.items():
+        probe = draft.view(etcd).probes.get(instance_id)
+        held = {seat.member_id for seat in record.seats.values() if seat.holder == instance_id}
+        if isinstance(probe, Answer) and probe.member_id in held:
+            return True
+    return False
+
+
+def _mark_gone(draft: Draft, instance_id: str, because: str) -> None:
+    draft.set_instance(instance_id, gone_at=draft.now)
+    if slot := draft.slot_of(instance_id):
+        draft.fact(f"{instance_id} of slot {slot} is gone", because)
+        if not draft.config.dry_run:
+            draft.step(TakeSnapshot(because="an instance was lost"))
+
+
+def _forget_the_long_gone(draft: Draft) -> None:
+    if isinstance(draft.seen.groups, Unknown):
+        return
+    gone = sorted(
+        (known.gone_at, instance_id)
+        for instance_id, known in draft.instances.items()
+        if known.gone_at is not None
+        and instance_id not in draft.holders
+        and not draft.slot_of(instance_id)
+        and not draft.listing(instance_id)
+    )
+    for age, (gone_at, instance_id) in enumerate(reversed(gone)):
+        if age >= _MOST_GONE or draft.passed(gone_at, _REMEMBER_GONE):
+            del draft.instances[instance_id]
+
+
+def track_blindness(draft: Draft) -> None:
+    """Say which reads failed, and hold when that lasts."""
+    seen = draft.seen
+    reads = (seen.groups, seen.volumes, seen.records, seen.mail, *seen.instances.values())
+    causes = sorted({read.cause for read in reads if isinstance(read, Unknown)})
+    draft.blind_since = draft.since(draft.blind_since, bool(causes))
+    if draft.passed(draft.blind_since, draft.timers.alert_after):
+        draft.hold(HoldCode.CANNOT_OBSERVE, "aws", "; ".join(causes), draft.command("doctor"))
+    elif causes:
+        draft.wait(f"unknown: {'; '.join(causes)}", "fast")
+    if not isinstance(seen.groups, Unknown):
+        for group in draft.config.groups:
+            if group.name not in seen.groups:
+                evidence = f"there is no Auto Scaling group {group.name}"
+                draft.hold(HoldCode.GROUP_MISSING, group.name, evidence, draft.command("doctor"))

@@ -1,0 +1,180 @@
+"""Facts about each seat: its member, where that runs, and the volume that it was seen on."""
+
+from requorum.model import tags
+from requorum.model.base import EtcdId, Unknown
+from requorum.model.observation import Member
+from requorum.model.steps import TakeSnapshot
+from requorum.model.values import minor_version
+from requorum.planning import claims
+from requorum.planning.draft import Draft
+from requorum.planning.roster import Roster
+
+
+def track_seats(draft: Draft) -> None:
+    if draft.etcds:
+        adopted_before = bool(draft.slots)
+        for slot in draft.config.slots:
+            if slot not in draft.slots:
+                draft.set_slot(slot, new=adopted_before)
+    for etcd in draft.etcds:
+        roster = draft.roster(etcd)
+        if roster.has_quorum:
+            _clear_the_removed(draft, etcd, roster)
+            _seat_the_unknown(draft, etcd, roster)
+            track_version(draft, etcd, roster)
+        for slot in draft.slots:
+            _track_member(draft, etcd, slot, roster)
+            _track_volume(draft, etcd, slot)
+        since = draft.since(draft.record(etcd).no_quorum_since, not roster.has_quorum)
+        draft.set_record(etcd, no_quorum_since=since)
+        if roster.has_quorum and (founding := draft.record(etcd).founding):
+            draft.set_record(etcd, founding=None)
+            if founding.kind == "restore":
+                draft.step(TakeSnapshot(because=f"every snapshot of {etcd} predates its recovery"))
+
+
+def clear_member(draft: Draft, etcd: str, slot: str) -> None:
+    """Its volume stays with the seat, and the next member sets its data aside."""
+    draft.set_seat(
+        etcd, slot, member_id=None, holder=None, ran_on=None, untraced=False, learner=False,
+        joining=False, removing=None, discard=False, cut_off_since=None,
+    )  # fmt: skip
+
+
+def _clear_the_removed(draft: Draft, etcd: str, roster: Roster) -> None:
+    for slot, seat in draft.record(etcd).seats.items():
+        if seat.member_id and seat.member_id not in roster.members:
+            clear_member(draft, etcd, slot)
+            text = f"member {slot} ({seat.member_id}) is out of {etcd}"
+            draft.fact(text, "a linearizable view no longer lists it")
+
+
+def unseated(draft: Draft, etcd: str) -> list[Member]:
+    seated = {seat.member_id for seat in draft.record(etcd).seats.values()}
+    return [m for _, m in sorted(draft.roster(etcd).members.items()) if m.id not in seated]
+
+
+def _seat_the_unknown(draft: Draft, etcd: str, roster: Roster) -> None:
+    spec = draft.config.etcd[etcd]
+
+    def by_url(member: Member, slot: str) -> bool:
+        return spec.peer_url(slot) in (url.lower() for url in member.peer_urls)
+
+    def by_instance(member: Member, slot: str) -> bool:
+        host = roster.host_of(member.id)
+        return bool(host and slot == (draft.slot_of(host) or claims.claimed_slot(draft, host)))
+
+    def by_name(member: Member, slot: str) -> bool:
+        return member.name == slot
+
+    def by_vacancy(member: Member, slot: str) -> bool:
+        host = roster.host_of(member.id)
+        free = host and not draft.slot_of(host) and not draft.slots[slot].instance_id
+        return bool(host and free and claims.can_serve(draft, host, slot))
+
+    for belongs in (by_url, by_instance, by_name, by_vacancy):
+        for member in unseated(draft, etcd):
+            empty = (slot for slot in draft.slots if not draft.seat(etcd, slot).member_id)
+            if slot := next((slot for slot in empty if belongs(member, slot)), None):
+                _seat(draft, etcd, slot, member)
+
+
+def _seat(draft: Draft, etcd: str, slot: str, member: Member) -> None:
+    draft.set_seat(etcd, slot, member_id=member.id, learner=member.is_learner, down_since=None)
+    if member.is_learner and not member.name:
+        draft.set_seat(etcd, slot, joining=True, holder=draft.slots[slot].instance_id)
+        draft.fact(f"learner {member.id} is slot {slot}'s in {etcd}", "it has the slot's peer URL")
+    else:
+        draft.set_seat(etcd, slot, untraced=True)
+        draft.fact(f"member {member.id} is slot {slot}'s in {etcd}", "the cluster lists it")
+    _trace(draft, etcd, slot, member.id)
+
+
+def _trace(draft: Draft, etcd: str, slot: str, member_id: EtcdId) -> None:
+    """Find the instance of a member that the ledger did not start."""
+    seat = draft.seat(etcd, slot)
+    volume = claims.tagged_volume_of(draft, etcd, slot, member_id)
+    if volume and not seat.ran_on:
+        draft.set_seat(etcd, slot, ran_on=volume.id, volume_id=volume.id)
+    told = (i for i in draft.instances if (d := draft.duty(i, etcd)) and d.member_id == member_id)
+    alive = [instance_id for instance_id in told if not draft.is_gone(instance_id)]
+    host = draft.roster(etcd).host_of(member_id) or (alive[0] if len(alive) == 1 else None)
+    if host is None and volume and claims.attached_to(volume) in draft.instances:
+        host = claims.attached_to(volume)
+    if host is None:
+        return
+    draft.set_seat(etcd, slot, holder=host, untraced=False)
+    if not draft.is_gone(host):
+        _rebind(draft, slot, host)
+
+
+def _rebind(draft: Draft, slot: str, host: str) -> None:
+    """Evidence beats a binding, unless that binding's instance holds members of its own."""
+
+    def is_firm(name: str) -> bool:
+        bound = draft.slots[name].instance_id
+        held = any(draft.seat(etcd, name).holder == bound for etcd in draft.etcds)
+        return bound is not None and held and not draft.is_gone(bound)
+
+    former = draft.slot_of(host)
+    if former == slot or is_firm(slot) or (former and is_firm(former)):
+        return
+    if former:
+        draft.set_slot(former, instance_id=None)
+    draft.set_slot(slot, instance_id=host, bound_at=draft.now, new=False)
+    draft.set_slot(slot, leaving_since=None, drained=False)
+
+
+def _track_member(draft: Draft, etcd: str, slot: str, roster: Roster) -> None:
+    seat = draft.seat(etcd, slot)
+    host = roster.host_of(seat.member_id)
+    if seat.member_id and (seat.untraced or (host and draft.is_gone(seat.holder))):
+        _trace(draft, etcd, slot, seat.member_id)
+        seat = draft.seat(etcd, slot)
+    if seat.member_id in roster.members:
+        draft.set_seat(etcd, slot, learner=seat.member_id in roster.learners)
+    down = host is None or (roster.has_quorum and seat.member_id not in roster.healthy)
+    draft.set_seat(etcd, slot, down_since=draft.since(seat.down_since, down))
+    if host is None or host != seat.holder or seat.ran_on or seat.removing:
+        return
+    if ran_on := _volume_in_use(draft, etcd, slot):
+        draft.set_seat(etcd, slot, ran_on=ran_on, volume_id=ran_on, joining=False)
+        draft.fact(f"member {slot} of {etcd} runs on {ran_on}", f"it answers from {host}")
+    elif not seat.joining and not isinstance(draft.seen.volumes, Unknown):
+        # Without an agent's word this is only the likely volume, so it will never be resumed.
+        held = [v for v in claims.matching_volumes(draft, etcd, slot) if v.is_attached_to(host)]
+        if len(held) == 1:
+            draft.set_seat(etcd, slot, volume_id=held[0].id)
+
+
+def _volume_in_use(draft: Draft, etcd: str, slot: str) -> str | None:
+    """The volume under a member that has just answered from its holder."""
+    seat = draft.seat(etcd, slot)
+    duty = draft.duty(seat.holder, etcd)
+    if duty and duty.action in ("join", "resume") and duty.member_id == seat.member_id:
+        return duty.volume_id
+    report = draft.duty_report(seat.holder, etcd)
+    if report and report.running and report.data and report.data.member_id == seat.member_id:
+        return report.volume_id if report.volume_id in draft.volumes else None
+    return None
+
+
+def _track_volume(draft: Draft, etcd: str, slot: str) -> None:
+    seat = draft.seat(etcd, slot)
+    spec = draft.config.etcd[etcd].volume
+    if isinstance(draft.seen.volumes, Unknown) or spec is None:
+        return
+    volume = draft.volumes.get(seat.volume_id or "")
+    missing = seat.volume_id is not None and volume is None
+    draft.set_seat(etcd, slot, volume_missing_since=draft.since(seat.volume_missing_since, missing))
+    if volume and seat.member_id and claims.matches(volume, spec.patterns(slot)):
+        theirs = {k: v for k, v in volume.tags.items() if not k.startswith((tags.PREFIX, "aws:"))}
+        draft.set_seat(etcd, slot, volume_tags=theirs)
+
+
+def track_version(draft: Draft, etcd: str, roster: Roster) -> None:
+    known = draft.record(etcd).version
+    minors = [minor_version(answer.version) for answer in roster.answers.values()]
+    lowest = min(filter(None, minors), default=None)
+    if lowest and (known is None or roster.all_healthy):
+        draft.set_record(etcd, version=f"{lowest[0]}.{lowest[1]}")

@@ -1,0 +1,40 @@
+"""Which member a snapshot is taken from."""
+
+from requorum.model.base import EtcdId, Unknown
+from requorum.model.observation import NoAnswer
+from requorum.planning.draft import Draft
+
+
+def sources(draft: Draft, etcd: str) -> list[EtcdId]:
+    """The healthy voters, best first.
+
+    A member without quorum is never one. It may lack acknowledged writes, and its snapshot would
+    still be the newest, which recovery picks and retention keeps.
+    """
+    roster = draft.roster(etcd)
+    corrupt = {alarm.member_id for alarm in roster.alarms if alarm.kind == "CORRUPT"}
+    if "0" in corrupt:
+        # Some versions of etcd do not say which member differs.
+        return []
+
+    def cost(member_id: EtcdId) -> tuple[bool, bool, str]:
+        host = roster.host_of(member_id) or ""
+        warned = host in draft.instances and draft.instances[host].warned_at is not None
+        return warned or draft.is_departing(host), member_id == roster.leader, member_id
+
+    return sorted(roster.healthy - corrupt, key=cost)
+
+
+def why_no_source(draft: Draft, etcd: str) -> str:
+    ledger, roster = draft.seen.stored.ledger, draft.roster(etcd)
+    if isinstance(ledger, Unknown):
+        return f"the ledger, which pins the cluster ID, is unreadable: {ledger.cause}"
+    if roster.cluster_id is None:
+        return "it has not been adopted or bootstrapped"
+    if any(alarm.kind == "CORRUPT" for alarm in roster.alarms):
+        return "a CORRUPT alarm leaves no member to trust"
+    states = [f"{host} has no quorum" for host, each in roster.answers.items() if not each.serves]
+    states += [f"{host} is of cluster {each.cluster_id}" for host, each in roster.foreign.items()]
+    probes = draft.view(etcd).probes.items()
+    states += [f"{host}: {probe.detail}" for host, probe in probes if isinstance(probe, NoAnswer)]
+    return f"no healthy voter of cluster {roster.cluster_id} ({'; '.join(states) or 'none runs'})"

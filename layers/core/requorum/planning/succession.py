@@ -1,0 +1,118 @@
+"""Taking up a cluster that a person has restored, and that therefore has a new ID.
+
+A master that ran `kubeadm init` by mistake looks just the same, so only an operator can ask for it.
+"""
+
+import hashlib
+
+from requorum.model.base import EtcdId
+from requorum.model.holds import HoldCode
+from requorum.model.ledger import EtcdRecord
+from requorum.model.observation import Answer, NoAnswer
+from requorum.model.snapshots import Candidate, EtcdProposal, Proposal
+from requorum.planning.draft import Draft
+from requorum.planning.survivors import snapshots_of
+from requorum.planning.verdicts import accept, refuse, unanswered
+
+
+def _successor(draft: Draft, etcd: str) -> tuple[str, Answer] | None:
+    """An instance of the one other cluster that has quorum, while the pinned one has none."""
+    roster = draft.roster(etcd)
+    serving = {host: answer for host, answer in roster.foreign.items() if answer.serves}
+    if roster.has_quorum or len({answer.cluster_id for answer in serving.values()}) != 1:
+        return None
+    return max(serving.items(), key=lambda pair: (pair[1].revision, pair[0]))
+
+
+def hold_for_successor(draft: Draft, etcd: str) -> bool:
+    if found := _successor(draft, etcd):
+        evidence = (
+            f"{etcd} is pinned as {draft.record(etcd).cluster_id}, which has no quorum, and "
+            f"cluster {found[1].cluster_id} serves in its place. If it was restored, take it up"
+        )
+        draft.hold(HoldCode.FOREIGN_CLUSTER, etcd, evidence, draft.command("recover"))
+    return found is not None
+
+
+def propose_succession(draft: Draft) -> Proposal | None:
+    """None if no etcd cluster has a successor."""
+    parts, refusal = [], None
+    for etcd in draft.etcds:
+        if found := _successor(draft, etcd):
+            parts.append(_part(draft, etcd, *found))
+            refusal = refusal or _why_not_yet(draft, etcd)
+    if not parts:
+        return None
+    change = [(part.etcd, part.cluster_id, _new_id(part)) for part in parts]
+    basis = hashlib.sha256(repr(change).encode()).hexdigest()[:16]
+    return Proposal(etcd=tuple(parts), basis=basis, refusal=refusal, takes_up=True)
+
+
+def _new_id(part: EtcdProposal) -> EtcdId | None:
+    return part.chosen.cluster_id if part.chosen else None
+
+
+def _part(draft: Draft, etcd: str, host: str, answer: Answer) -> EtcdProposal:
+    pinned = draft.record(etcd).cluster_id
+    chosen = Candidate(
+        kind="member",
+        source=host,
+        cluster_id=answer.cluster_id,
+        revision=answer.revision,
+        note=f"it serves cluster {answer.cluster_id}",
+    )
+    old = [snapshot for snapshot in snapshots_of(draft, etcd) if snapshot.cluster_id == pinned]
+    reached = max((snapshot.revision for snapshot in old), default=0)
+    warning = (
+        f"it is at revision {answer.revision}, and {pinned} had reached {reached}: it may be "
+        "empty, or restored without a revision bump"
+    )
+    return EtcdProposal(
+        etcd=etcd,
+        cluster_id=pinned,
+        candidates=(chosen,),
+        chosen=chosen,
+        may_lose=f"whatever {pinned} held and {answer.cluster_id} does not",
+        warnings=(warning,) * (answer.revision < reached),
+    )
+
+
+def _why_not_yet(draft: Draft, etcd: str) -> str | None:
+    """A new token stops old members joining, not serving."""
+    roster = draft.roster(etcd)
+    if running := ", ".join(sorted(roster.answers)):
+        return f"the old cluster still runs on {running}; stop it there, or terminate them"
+    for seat in draft.record(etcd).seats.values():
+        host, probe = seat.holder, roster.view.probes.get(seat.holder or "")
+        if host is None or draft.is_gone(host) or host in roster.foreign:
+            continue
+        is_off = (found := draft.instance(host)) is not None and found.state == "stopped"
+        if not is_off and not (isinstance(probe, NoAnswer) and probe.kind == "refused"):
+            return f"{host} cannot be reached, and may still serve the old cluster; terminate it"
+    return None
+
+
+def answer_recover_requests(draft: Draft) -> bool:
+    """True if a cluster was taken up. Its members are then not yet matched to seats."""
+    for request in unanswered(draft, "recover") if draft.covers() else ():
+        proposal = propose_succession(draft)
+        if proposal is None:
+            by_hand = f"run the commands that {draft.command('recover')} prints"
+            refuse(draft, request, f"no restored cluster serves; without an agent, {by_hand}")
+        elif proposal.refusal:
+            refuse(draft, request, proposal.refusal)
+        elif proposal.basis != request.basis:
+            refuse(draft, request, "the cluster has changed since that proposal; run recover again")
+        else:
+            said = [_take_up(draft, part, request.by) for part in proposal.etcd]
+            accept(draft, request, "; ".join(said))
+            return True
+    return False
+
+
+def _take_up(draft: Draft, part: EtcdProposal, by: str) -> str:
+    former = (*draft.record(part.etcd).former_clusters, *filter(None, [part.cluster_id]))
+    draft.records[part.etcd] = EtcdRecord(cluster_id=_new_id(part), former_clusters=former)
+    text = f"{part.etcd} is now cluster {_new_id(part)}, in place of {part.cluster_id}"
+    draft.fact(text, f"asked for by {by}")
+    return text

@@ -1,0 +1,81 @@
+"""Opt-in housekeeping: defragmenting, and clearing NOSPACE."""
+
+from requorum.model.observation import Answer
+from requorum.model.steps import Defragment, DisarmAlarm, EtcdStep
+from requorum.planning.draft import Draft
+
+_DEFAULT_QUOTA = 2 << 30
+_LARGEST_WRITE = 3 << 19
+# Two defragmented copies differ by less than this, so none is defragmented over and over.
+_SAME_DATA = 0.8
+
+
+def plan_upkeep(draft: Draft) -> None:
+    if any(isinstance(step, EtcdStep) for step in draft.steps):
+        return
+    for slot, record in draft.slots.items():
+        if not draft.is_whole(slot) or draft.is_departing(record.instance_id) or record.retiring:
+            return
+    # One member at a time in all, as the etcd clusters share their instances.
+    for etcd in draft.etcds:
+        if draft.roster(etcd).all_healthy and (_defragment(draft, etcd) or _disarm(draft, etcd)):
+            return
+
+
+def _roomy_size(draft: Draft, etcd: str) -> float:
+    """Below this size, the next writes will not raise the alarm again at once."""
+    flag = draft.config.etcd[etcd].flags.get("quota-backend-bytes", "")
+    quota = int(flag) if flag.isdecimal() and int(flag) else _DEFAULT_QUOTA
+    return 0.9 * quota - _LARGEST_WRITE
+
+
+def _defragment(draft: Draft, etcd: str) -> bool:
+    roster, upkeep = draft.roster(etcd), draft.config.upkeep
+    if not upkeep.defragment or any(alarm.kind != "NOSPACE" for alarm in roster.alarms):
+        return False
+    limit = _roomy_size(draft, etcd)
+
+    def in_use(answer: Answer) -> int:
+        # A member's figure moves only when it writes, which NOSPACE stops. All hold the same data.
+        least = min(filter(None, (a.db_size_in_use for a in roster.answers.values())), default=0)
+        is_stale = roster.alarms and least < _SAME_DATA * answer.db_size_in_use
+        return least if is_stale else answer.db_size_in_use
+
+    def is_due(answer: Answer) -> bool:
+        unused = answer.db_size - in_use(answer)
+        frees_room = bool(roster.alarms) and in_use(answer) < limit <= answer.db_size
+        return in_use(answer) > 0 and (unused >= upkeep.defragment_above_mib << 20 or frees_room)
+
+    due = [answer for answer in roster.answers.values() if is_due(answer)]
+    if not due:
+        return False
+    first = min(due, key=lambda answer: (answer.member_id == roster.leader, answer.member_id))
+    unused = (first.db_size - in_use(first)) >> 20
+    step = Defragment(
+        etcd=etcd,
+        cluster_id=first.cluster_id,
+        via=roster.target_of(first.member_id),
+        because=f"{unused} MiB of its database are unused, and all members are healthy",
+    )
+    draft.step(step)
+    return True
+
+
+def _disarm(draft: Draft, etcd: str) -> bool:
+    roster = draft.roster(etcd)
+    full = [alarm for alarm in roster.alarms if alarm.kind == "NOSPACE"]
+    if not full or not draft.config.upkeep.clear_nospace:
+        return False
+    if any(answer.db_size >= _roomy_size(draft, etcd) for answer in roster.answers.values()):
+        return False
+    assert roster.cluster_id
+    step = DisarmAlarm(
+        etcd=etcd,
+        cluster_id=roster.cluster_id,
+        via=roster.via(),
+        member_id=full[0].member_id,
+        kind="NOSPACE",
+        because="every member has room again",
+    )
+    draft.step(step)
+    return True

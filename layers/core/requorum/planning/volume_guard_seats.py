@@ -1,0 +1,126 @@
+"""Facts in mode volume-guard: the volume on which each slot's member was seen in service."""
+
+from requorum.model import tags
+from requorum.model.base import EtcdId, Unknown
+from requorum.model.observation import Volume
+from requorum.planning import claims
+from requorum.planning.agentless import sightings, track_health
+from requorum.planning.draft import Draft
+from requorum.planning.seats import clear_member, unseated
+from requorum.planning.slots import vacate_slots
+
+
+def hidden_tags(volume: Volume) -> dict[str, str]:
+    """What was moved aside, under the keys that it had."""
+    listed = volume.tags.items()
+    return {k.removeprefix(tags.HIDDEN): v for k, v in listed if k.startswith(tags.HIDDEN)}
+
+
+def slot_volumes(draft: Draft, etcd: str, slot: str) -> list[Volume]:
+    """The slot's volumes, hidden or not, and the recorded one whatever its tags say."""
+    spec = draft.config.etcd[etcd].volume
+    assert spec is not None
+    patterns, seats = spec.patterns(slot), draft.record(etcd).seats
+    recorded = {seat.ran_on: key for key, seat in seats.items() if seat.ran_on}
+    return [
+        volume
+        for _, volume in sorted(draft.volumes.items())
+        if not volume.is_destroyed
+        and (
+            recorded[volume.id] == slot
+            if volume.id in recorded
+            else claims.matches(volume.but(tags=hidden_tags(volume) | volume.tags), patterns)
+        )
+    ]
+
+
+def track_volumes(draft: Draft) -> None:
+    if not draft.etcds:
+        return
+    _follow_the_file(draft)
+    for etcd in draft.etcds:
+        _clear_the_removed(draft, etcd)
+        if not isinstance(draft.seen.volumes, Unknown):
+            for member_id, host in sightings(draft, etcd).items():
+                _note_service(draft, etcd, member_id, host)
+            _trust_own_tags(draft, etcd)
+        track_health(draft, etcd)
+    vacate_slots(draft)
+    for slot in draft.slots:
+        _bind(draft, slot)
+
+
+def _follow_the_file(draft: Draft) -> None:
+    draft.slots = {slot: draft.slots[slot] for slot in draft.config.slots if slot in draft.slots}
+    for etcd in draft.etcds:
+        seats = {slot: draft.seat(etcd, slot) for slot in draft.config.slots}
+        draft.set_record(etcd, seats=seats)
+    for slot in draft.config.slots:
+        draft.set_slot(slot)
+
+
+def _clear_the_removed(draft: Draft, etcd: str) -> None:
+    """etcd-manager has replaced the member, so its volume is no longer known to be the live one."""
+    roster = draft.roster(etcd)
+    for slot, seat in draft.record(etcd).seats.items() if roster.has_quorum else ():
+        if seat.member_id and seat.member_id not in roster.members:
+            clear_member(draft, etcd, slot)
+            draft.set_seat(etcd, slot, volume_id=None)
+            text = f"member {slot} ({seat.member_id}) is out of {etcd}"
+            draft.fact(text, "a linearizable view no longer lists it")
+
+
+def _note_service(draft: Draft, etcd: str, member_id: EtcdId, host: str) -> None:
+    # A member on a stale copy answers too, until it crashes. Only a healthy one is current.
+    if member_id not in draft.roster(etcd).healthy:
+        return
+    attached = [
+        (slot, volume)
+        for slot in draft.config.slots
+        for volume in slot_volumes(draft, etcd, slot)
+        if volume.is_attached_to(host)
+    ]
+    recorded = [pair for pair in attached if pair[1].id == draft.seat(etcd, pair[0]).ran_on]
+    same = [pair for pair in recorded if draft.seat(etcd, pair[0]).member_id == member_id]
+    if len(same or attached) != 1:
+        return
+    slot, volume = (same or attached)[0]
+    seat = draft.seat(etcd, slot)
+    if seat.ran_on != volume.id:
+        text = f"member {slot} of {etcd} runs on {volume.id}"
+        draft.fact(text, f"it is a healthy voter on {host}, which has no other such volume")
+        if seat.ran_on:
+            draft.caution(f"{text}, and no longer on {seat.ran_on}", alert=True)
+    draft.set_seat(
+        etcd, slot, member_id=member_id, holder=host, ran_on=volume.id, volume_id=volume.id
+    )
+    _remember_tags(draft, etcd, slot, volume)
+
+
+def _remember_tags(draft: Draft, etcd: str, slot: str, volume: Volume) -> None:
+    spec = draft.config.etcd[etcd].volume
+    if spec and claims.matches(volume, spec.patterns(slot)):
+        theirs = {k: v for k, v in volume.tags.items() if not k.startswith((tags.PREFIX, "aws:"))}
+        draft.set_seat(etcd, slot, volume_tags=theirs)
+
+
+def _trust_own_tags(draft: Draft, etcd: str) -> None:
+    """After a lost ledger, for a member that is down: the volume whose own tags name it."""
+    for member in unseated(draft, etcd):
+        for slot in draft.config.slots:
+            volume = claims.tagged_volume_of(draft, etcd, slot, member.id)
+            if volume and draft.seat(etcd, slot).member_id is None:
+                draft.set_seat(
+                    etcd, slot, member_id=member.id, ran_on=volume.id, volume_id=volume.id
+                )
+                draft.fact(f"member {slot} of {etcd} ran on {volume.id}", "its own tags say so")
+
+
+def _bind(draft: Draft, slot: str) -> None:
+    """To the instance that serves the slot's member, or else one that took a volume of the slot."""
+    hosts = [draft.seat(etcd, slot).holder for etcd in draft.etcds]
+    hosts += [claims.attached_to(v) for e in draft.etcds for v in slot_volumes(draft, e, slot)]
+    host = next((h for h in hosts if h and h in draft.instances and not draft.is_gone(h)), None)
+    if host and host != draft.slots[slot].instance_id and draft.slot_of(host) is None:
+        draft.set_slot(slot, instance_id=host, bound_at=draft.now, leaving_since=None)
+        draft.fact(f"{host} holds slot {slot}", "etcd-manager has attached its volume there")

@@ -1,0 +1,155 @@
+"""The real adapters, built from the function's environment and kept for the life of its process.
+
+Imports are inside the functions on purpose. The event functions run for every instance in the
+account, and must not load what only a repair needs.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, cast
+
+from requorum.adapters.aws import Clients
+from requorum.adapters.functions import Function
+from requorum.model.errors import Refused
+
+if TYPE_CHECKING:
+    from aws_lambda_powertools.utilities.typing import LambdaContext
+
+    from requorum.adapters.clusters import BucketClusters
+    from requorum.adapters.etcd import EtcdMembers
+    from requorum.adapters.keyring import Keyring
+    from requorum.adapters.snapshots import S3Snapshots
+    from requorum.model.requests import Wake
+    from requorum.ports import Etcd, Kubernetes, Pki, Ports, Snapshots
+    from requorum.workflows.wake import Waker
+
+# Time to write the journal and release the lease before Lambda ends the process.
+_LAST_SECONDS = 30
+
+
+def setting(name: str) -> str:
+    if not (value := os.environ.get(f"REQUORUM_{name}")):
+        raise Refused(f"REQUORUM_{name} is not set; deploy the function from template.yaml")
+    return value
+
+
+def deadline(context: "LambdaContext") -> float:
+    left = context.get_remaining_time_in_millis() / 1000
+    return time.time() + left - min(_LAST_SECONDS, left / 4)
+
+
+@cache
+def clients() -> Clients:
+    return Clients()
+
+
+def _repair() -> Function:
+    return Function(clients(), setting("REPAIR_FUNCTION"))
+
+
+def _snapshot() -> Function:
+    return Function(clients(), setting("SNAPSHOT_FUNCTION"))
+
+
+@cache
+def waker() -> "Waker":
+    from requorum.adapters.routes import TableRoutes
+    from requorum.workflows.wake import Waker
+
+    routes = TableRoutes(clients(), setting("TABLE"))
+    return Waker(routes.clusters_of, _repair().start, _snapshot().start, time.sleep)
+
+
+@cache
+def clusters() -> "BucketClusters":
+    from requorum.adapters.clusters import BucketClusters
+
+    return BucketClusters(clients(), setting("BUCKET"))
+
+
+class Stack:
+    """What `operate` asks of the rest of the stack."""
+
+    def clusters(self) -> list[str]:
+        return clusters().names()
+
+    def wake(self, wake: "Wake") -> None:
+        _repair().start(wake.model_dump(mode="json", exclude_defaults=True))
+
+    def examine(self, cluster: str) -> dict[str, Any]:
+        return _repair().ask({"examine": cluster})
+
+
+@cache
+def _keyring() -> "Keyring":
+    from requorum.adapters.keyring import Keyring
+    from requorum.adapters.secrets import read_secret
+
+    return Keyring(partial(read_secret, clients()))
+
+
+@cache
+def members() -> "EtcdMembers":
+    from requorum.adapters.etcd import EtcdMembers
+
+    return EtcdMembers(_keyring())
+
+
+@cache
+def archive() -> "S3Snapshots":
+    from requorum.adapters.snapshots import S3Snapshots
+
+    return S3Snapshots(lambda: clients().s3_transfer, setting("BUCKET"), _snapshot().start)
+
+
+def _pki() -> "Pki":
+    from requorum.adapters.pki import SecretPki
+
+    return SecretPki(_keyring())
+
+
+def _kubernetes() -> "Kubernetes":
+    from requorum.adapters.kubernetes import KubernetesApi
+
+    return KubernetesApi(_keyring())
+
+
+class _OnFirstUse:
+    def __init__(self, build: Callable[[], object]) -> None:
+        self._build = build
+        self._built: object = None
+        self._building = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        with self._building:
+            if self._built is None:
+                self._built = self._build()
+        return getattr(self._built, name)
+
+
+@cache
+def ports() -> "Ports":
+    from requorum.adapters.compute import Ec2
+    from requorum.adapters.dns import Route53
+    from requorum.adapters.herald import AwsHerald
+    from requorum.adapters.runtime import Process
+    from requorum.adapters.scaling import AutoScaling
+    from requorum.adapters.store import TableStore
+    from requorum.ports import Ports
+
+    return Ports(
+        runtime=Process(),
+        clusters=clusters(),
+        store=TableStore(clients(), setting("TABLE")),
+        compute=Ec2(clients()),
+        scaling=AutoScaling(clients()),
+        dns=Route53(clients()),
+        etcd=cast("Etcd", _OnFirstUse(members)),
+        pki=cast("Pki", _OnFirstUse(_pki)),
+        kubernetes=cast("Kubernetes", _OnFirstUse(_kubernetes)),
+        snapshots=cast("Snapshots", _OnFirstUse(archive)),
+        herald=AwsHerald(clients(), setting("TOPIC"), setting("STACK")),
+    )

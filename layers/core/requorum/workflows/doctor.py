@@ -1,0 +1,118 @@
+"""`doctor`. It runs inside `repair`, because that function's role and network are what count."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from requorum.model.answers import Check, Checkup
+from requorum.model.base import Unknown
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import BadInput, RequorumError
+from requorum.model.observation import Answer, Instance, Observation, Volume
+from requorum.model.surroundings import GroupSetup, Subnet, Surroundings, Trial
+from requorum.planning import checks_account as account
+from requorum.planning.checks_cluster import ClusterChecks
+from requorum.planning.planner import plan
+from requorum.planning.status import describe
+from requorum.ports import Ports
+from requorum.workflows.observe import Observer
+
+T = TypeVar("T")
+
+
+class Inspector(Protocol):
+    @property
+    def snapshot_seconds(self) -> float: ...
+
+    @property
+    def kms_keys(self) -> tuple[str, ...]: ...
+
+    def subnets(self) -> tuple[Subnet, ...]: ...
+
+    def groups(self, names: Sequence[str]) -> dict[str, GroupSetup]: ...
+
+    def trials(self, config: ClusterConfig | None, volume: Volume | None) -> tuple[Trial, ...]:
+        """Changes nothing, and never raises."""
+
+
+def examine(ports: Ports, inspector: Inspector, cluster: str) -> dict[str, Any]:
+    checks = tuple(_checks(ports, inspector, cluster))
+    return Checkup(cluster=cluster, at=ports.runtime.now(), checks=checks).model_dump(mode="json")
+
+
+def _checks(ports: Ports, inspector: Inspector, cluster: str) -> Iterator[Check]:
+    config = None
+    try:
+        config = ports.clusters.load(cluster)
+        yield account.passed("cluster file", f"valid, mode {config.mode}")
+        subnets = ports.runtime.start(lambda: _read(inspector.subnets))
+        names = [group.name for group in config.groups]
+        groups = ports.runtime.start(lambda: _read(lambda: inspector.groups(names)))
+        seen = _with_authorities(ports, config, Observer(ports, config).survey())
+    except RequorumError as error:
+        if isinstance(error, BadInput):
+            yield account.failed("cluster file", str(error), f"requorum register {cluster}.yaml")
+        else:
+            yield account.unread("state", Unknown(cause=str(error)))
+        trials = inspector.trials(config, None)
+        yield from (*account.endpoints(trials), *account.permissions(trials))
+        return
+    now = ports.runtime.now()
+    forbidden = ports.runtime.start(lambda: _forbidden(ports, config, seen))
+    around = Surroundings(
+        trials=inspector.trials(config, _sample_volume(seen)),
+        subnets=subnets.result(),
+        groups=groups.result(),
+        forbidden=forbidden.result(),
+        snapshot_seconds=inspector.snapshot_seconds,
+        kms_keys=inspector.kms_keys,
+    )
+    yield from account.endpoints(around.trials)
+    yield from account.permissions(around.trials)
+    yield from account.keys(config, around)
+    yield from account.subnets(seen, around)
+    yield from account.groups(config, around)
+    yield from ClusterChecks(
+        config, seen, describe(config, seen, plan(config, seen, now), now), around
+    )
+
+
+def _read(read: Callable[[], T]) -> T | Unknown:
+    try:
+        return read()
+    except RequorumError as error:
+        return Unknown(cause=str(error))
+
+
+def _with_authorities(ports: Ports, config: ClusterConfig, seen: Observation) -> Observation:
+    """A survey leaves them out when Kubernetes keeps it waiting."""
+    views = dict(seen.etcd)
+    for name, view in seen.etcd.items():
+        spec = config.etcd[name]
+        if view.authority is None and spec.tls != "none":
+            live = [
+                view.targets[i] for i, probe in view.probes.items() if isinstance(probe, Answer)
+            ]
+            read = partial(ports.pki.authority, spec, live, config.timers.probe)
+            views[name] = view.but(authority=_read(read))
+    return seen.but(etcd=views)
+
+
+def _forbidden(
+    ports: Ports, config: ClusterConfig, seen: Observation
+) -> tuple[str, ...] | Unknown | None:
+    if config.kubernetes is None:
+        return None
+    masters = [
+        i for i in seen.instances.values() if isinstance(i, Instance) and i.state == "running"
+    ]
+    return _read(lambda: ports.kubernetes.missing_permissions(config, masters))
+
+
+def _sample_volume(seen: Observation) -> Volume | None:
+    """One that a master holds. Those without the opt-in tag are a check of their own."""
+    volumes = {} if isinstance(seen.volumes, Unknown) else seen.volumes
+    held = (
+        v for v in volumes.values() if v.attachment and v.attachment.instance_id in seen.instances
+    )
+    return next((volume for volume in held if volume.opted_in), None)

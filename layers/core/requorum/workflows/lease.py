@@ -1,0 +1,73 @@
+"""One run at a time per cluster, and no wake-up lost."""
+
+from collections.abc import Collection
+from concurrent.futures import Future, wait
+from typing import Any
+
+from requorum.model.base import Time
+from requorum.model.errors import Unavailable
+from requorum.ports import Ports
+
+SECONDS = 10
+_RENEW_AFTER = 3
+
+
+class Lease:
+    def __init__(self, ports: Ports, cluster: str) -> None:
+        self._store = ports.store
+        self._runtime = ports.runtime
+        self._cluster = cluster
+        self.owner = ports.runtime.nonce()
+        # Someone woke the function while this run held the lease. The run clears it.
+        self.knocked = False
+        self._renewed: Time = 0
+
+    def take(self, deadline: Time) -> bool:
+        """False if the holder has heard of this wake-up, or another run is waiting to see to it."""
+        if self._acquire():
+            return True
+        knocks = self._store.knock(self._cluster)
+        if knocks > 1:
+            return False
+        # The holder may be dead, so stay until it has heard the knock or its lease has run out.
+        began = self._runtime.now()
+        while (now := self._runtime.now()) < min(deadline, began + 3 * SECONDS):
+            if self._acquire():
+                return True
+            if not knocks:
+                knocks = self._store.knock(self._cluster)
+            elif self._store.knocks(self._cluster) == 0:
+                return False
+            self._runtime.sleep(min(1, 0.25 + (now - began) / 2))
+        return False
+
+    def _acquire(self) -> bool:
+        self._renewed = now = self._runtime.now()
+        return self._store.acquire(self._cluster, self.owner, now, now + SECONDS)
+
+    def renew(self) -> None:
+        """Raises `Fenced` if the lease has passed to another run."""
+        now = self._runtime.now()
+        try:
+            self.knocked |= self._store.renew(self._cluster, self.owner, now + SECONDS)
+        except Unavailable:
+            # It may have gone through, and cleared a knock.
+            self.knocked = True
+        self._renewed = now
+
+    def keep(self) -> None:
+        if self._runtime.now() - self._renewed >= _RENEW_AFTER:
+            self.renew()
+
+    def fence(self) -> None:
+        """Raises `Fenced` unless a step may start now."""
+        self._store.fence(self._cluster, self.owner, self._runtime.now() + SECONDS)
+
+    def wait_for(self, futures: Collection[Future[Any]], seconds: float = float("inf")) -> None:
+        until = self._runtime.now() + seconds
+        while not all(f.done() for f in futures) and (left := until - self._runtime.now()) > 0:
+            if wait(futures, min(left, 1)).not_done:
+                self.keep()
+
+    def release(self, *, force: bool = False) -> bool:
+        return self._store.release(self._cluster, self.owner, force=force)

@@ -1,0 +1,120 @@
+"""What one run has seen, and which of it has to be read again.
+
+The ledger, the reports and the members are read on every pass. AWS's listings are rate-limited
+for the whole account and lag anyway, so they are kept for a moment while nothing is changing them.
+"""
+
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from requorum.model.base import Time, Unknown
+from requorum.model.config import ClusterConfig
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Instance, Observation
+from requorum.model.plan import Plan
+from requorum.model.steps import ChangeRecords, ComputeStep, Heartbeat, ScalingStep
+from requorum.ports import Ports
+from requorum.workflows.lease import Lease
+from requorum.workflows.observe import Further, Observer
+
+_LISTINGS = ("groups", "instances", "volumes", "records")
+_KEEP = 2
+# Every change to them is a compare-and-swap, so an old view of the records does no harm.
+_KEEP_RECORDS = 15
+
+
+class Lookout:
+    def __init__(self, ports: Ports, lease: Lease) -> None:
+        self._ports = ports
+        self._lease = lease
+        self._config: ClusterConfig | None = None
+        # By listing, what was read and until when it will do.
+        self._kept: dict[str, tuple[Any, Time]] = {}
+        # The last observation, while no step has outdated it, and when it was made.
+        self._untouched: Observation | None = None
+        self._looked_at: Time = 0
+        self.further: Future[Further] | None = None
+
+    def look(self, config: ClusterConfig, *, full: bool, sample: bool = False) -> Observation:
+        if config != self._config:
+            self._config, self._kept = config, {}
+        self._looked_at = now = self._ports.runtime.now()
+        kept = {name: read for name, (read, until) in self._kept.items() if now < until}
+        if "groups" not in kept:
+            kept.pop("instances", None)
+        observer = Observer(self._ports, config)
+        looking = self._ports.runtime.start(partial(observer.observe, full, kept, sample=sample))
+        self._lease.wait_for([looking])
+        seen = looking.result()
+        for name in _LISTINGS:
+            if name == "records" and seen.unread_names:
+                continue
+            if name not in kept and (read := getattr(seen, name)) is not None:
+                lasting = name == "records" and not isinstance(read, Unknown)
+                # A failed read is kept too, which is what backs off from a throttled API.
+                self._kept[name] = (
+                    read,
+                    self._ports.runtime.now() + (_KEEP_RECORDS if lasting else _KEEP),
+                )
+        return seen
+
+    def look_further(self, config: ClusterConfig, seen: Observation) -> None:
+        if self.further is None:
+            observer = Observer(self._ports, config)
+            self.further = self._ports.runtime.start(partial(observer.further, seen))
+
+    def take_further(self) -> Further | None:
+        if self.further is None or not self.further.done():
+            return None
+        arrived, self.further = self.further, None
+        return arrived.result()
+
+    def last_look(self) -> Observation | None:
+        """It is good for one more plan, so that a healthy sweep reads everything once."""
+        recent = self._ports.runtime.now() - self._looked_at < _KEEP
+        return self._untouched if recent else None
+
+    def note(self, seen: Observation, plan: Plan) -> None:
+        """`seen` has the ledger as the plan left it."""
+        self._untouched = None if plan.steps or plan.facts or seen.stored.requests else seen
+        steps = [step for step in plan.steps if not isinstance(step, Heartbeat)]
+        if any(isinstance(step, ChangeRecords) for step in steps):
+            self._kept.pop("records", None)
+        if any(isinstance(step, ScalingStep) for step in steps):
+            self._kept.pop("groups", None)
+        if any(isinstance(step, ComputeStep) for step in steps) or _are_volumes_moving(seen):
+            self._kept.pop("volumes", None)
+        if _are_instances_moving(seen):
+            self._kept.pop("instances", None)
+
+    def hear_of_a_report(self) -> None:
+        self._untouched = None
+
+    def hear_of_an_event(self) -> None:
+        self._untouched = None
+        self._kept = {name: kept for name, kept in self._kept.items() if name == "records"}
+
+
+def _are_volumes_moving(seen: Observation) -> bool:
+    ledger = seen.stored.ledger
+    if isinstance(seen.volumes, Unknown) or not isinstance(ledger, Ledger):
+        return False
+    seats = (seat for record in ledger.etcd.values() for seat in record.seats.values())
+    if any(seat.attaching or seat.creating or seat.volume_missing_since for seat in seats):
+        return True
+    return any(
+        volume.state == "creating" or (volume.attachment and volume.attachment.state != "attached")
+        for volume in seen.volumes.values()
+    )
+
+
+def _are_instances_moving(seen: Observation) -> bool:
+    """Also while one is missing, as only reads that were really made may count against it."""
+    ledger = seen.stored.ledger
+    known = ledger.instances.values() if isinstance(ledger, Ledger) else ()
+    if any(instance.missing_since and instance.gone_at is None for instance in known):
+        return True
+    return any(
+        isinstance(one, Instance) and one.state == "pending" for one in seen.instances.values()
+    )

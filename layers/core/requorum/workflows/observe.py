@@ -1,0 +1,273 @@
+"""Reading the world for one pass. A read that fails is Unknown."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from requorum.model.base import Unknown
+from requorum.model.certificates import Authority, KubernetesView, SigningRequest
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import RequorumError
+from requorum.model.ledger import EtcdRecord, Ledger
+from requorum.model.mail import Mailbox
+from requorum.model.observation import (
+    Answer,
+    EtcdView,
+    Group,
+    Instance,
+    Observation,
+    RecordKey,
+    RecordSet,
+    Stored,
+    Volume,
+)
+from requorum.model.snapshots import Snapshot
+from requorum.planning.certificates import witnesses
+from requorum.planning.dns import record_keys
+from requorum.planning.draft import Draft
+from requorum.planning.instances import track_instances
+from requorum.ports import Ports
+from requorum.workflows.probes import Probes
+
+T = TypeVar("T")
+
+_SURVEY_PATIENCE = 3
+
+
+def _or_unknown(read: Callable[[], T]) -> T | Unknown:
+    try:
+        return read()
+    except RequorumError as error:
+        return Unknown(cause=str(error))
+
+
+def _ledger_of(stored: Stored) -> Ledger:
+    return stored.ledger if isinstance(stored.ledger, Ledger) else Ledger()
+
+
+def _record_of(seen: Observation, etcd: str) -> EtcdRecord:
+    return _ledger_of(seen.stored).etcd.get(etcd) or EtcdRecord()
+
+
+@dataclass(frozen=True)
+class Further:
+    """The reads that etcd's repair never waits for."""
+
+    kubernetes: KubernetesView | Unknown | None = None
+    domains: tuple[str, ...] | Unknown = ()
+    authorities: dict[str, Authority | Unknown] = field(default_factory=dict)
+
+    def onto(self, seen: Observation) -> Observation:
+        views = {
+            name: view.but(authority=view.authority or self.authorities.get(name))
+            for name, view in seen.etcd.items()
+        }
+        return seen.but(kubernetes=self.kubernetes, domains=self.domains, etcd=views)
+
+
+class Observer:
+    def __init__(self, ports: Ports, config: ClusterConfig) -> None:
+        self._ports = ports
+        self._config = config
+
+    def _start(self, read: Callable[[], T]) -> Future[T | Unknown]:
+        return self._ports.runtime.start(partial(_or_unknown, read))
+
+    def observe(
+        self, full: bool = True, kept: Mapping[str, Any] | None = None, *, sample: bool = False
+    ) -> Observation:
+        """Everything but `Further`, and Route 53 only if `full`. Raises if the table is down.
+
+        `kept` holds fields of an earlier observation that need not be read again. With `sample`,
+        one page of Route 53 will do.
+        """
+        ports, config = self._ports, self._config
+
+        def start(field: str, read: Callable[[], T]) -> Future[T | Unknown]:
+            if not kept or field not in kept:
+                return self._start(read)
+            known: Future[T | Unknown] = Future()
+            known.set_result(kept[field])
+            return known
+
+        named = [group.name for group in config.groups]
+        reading_groups = start("groups", partial(ports.scaling.groups, named))
+        # The ledger is read first, so that every view of etcd is newer than what it records.
+        stored = ports.store.read(config.name)
+        ledger = _ledger_of(stored)
+        probes = Probes(ports, config, ledger)
+        reading_volumes = start("volumes", partial(self._volumes, ledger))
+        keys = record_keys(config, dict.fromkeys((*config.slots, *ledger.slots)))
+        unread: set[str] = set()
+
+        def records(zone_id: str) -> dict[RecordKey, RecordSet]:
+            if not sample:
+                return ports.dns.records(zone_id, keys)
+            found, left = ports.dns.sample(zone_id, keys)
+            unread.update(left)
+            return found
+
+        reading_records = None
+        if full and keys and config.dns:
+            reading_records = start("records", partial(records, config.dns.zone_id))
+        groups = self._with_dropped_groups(reading_groups.result(), ledger)
+        zones = _zones_of_the_living(ledger, groups)
+        reading_mail = self._start(partial(self.mail, zones))
+        instances = kept.get("instances") if kept else None
+        if instances is None:
+            instances = ports.compute.instances(zones) if zones else {}
+        views = probes.collect(groups, instances)
+        mail = reading_mail.result()
+        seen = Observation(
+            stored=stored,
+            groups=groups,
+            instances=instances,
+            volumes=reading_volumes.result(),
+            records=reading_records.result() if reading_records else None,
+            unread_names=frozenset(unread),
+            mail=mail,
+            etcd=views,
+            signing_requests=self._signing_requests(mail),
+            bucket=ports.snapshots.bucket,
+            nonce=ports.runtime.nonce(),
+        )
+        return seen.but(etcd={name: self._complete(seen, name) for name in views})
+
+    def mail(self, instance_ids: Iterable[str]) -> dict[str, Mailbox]:
+        ids = list(instance_ids)
+        if not ids or self._config.mode != "managed":
+            return {}
+        return self._ports.store.mail(ids, list(self._config.etcd))
+
+    def further(self, seen: Observation) -> Further:
+        ports, config = self._ports, self._config
+        authorities = {
+            name: self._start(partial(self._authority, seen, name))
+            for name, spec in config.etcd.items()
+            if spec.tls != "none"
+        }
+        view: KubernetesView | Unknown | None = None
+        domains: tuple[str, ...] | Unknown = ()
+        if config.kubernetes:
+            draft = Draft(config, seen, ports.runtime.now())
+            track_instances(draft)
+            masters = draft.masters()
+            view = _or_unknown(partial(ports.kubernetes.view, config, masters))
+            domains = self._domains(view, masters)
+        return Further(view, domains, {name: read.result() for name, read in authorities.items()})
+
+    def survey(self, source: str | None = None) -> Observation:
+        """One look at everything, within seconds. `source` may be another cluster's snapshot."""
+        ports, config = self._ports, self._config
+        listings = {
+            name: self._start(partial(self._snapshots, name, source)) for name in config.etcd
+        }
+        seen = self.observe()
+        further = ports.runtime.start(partial(self.further, seen))
+        if wait([further], _SURVEY_PATIENCE).done:
+            seen = further.result().onto(seen)
+        elif config.kubernetes:
+            seen = seen.but(kubernetes=Unknown(cause=f"no answer in {_SURVEY_PATIENCE} s"))
+        views = {
+            name: view.but(snapshots=listings[name].result()) for name, view in seen.etcd.items()
+        }
+        return seen.but(etcd=views)
+
+    def _with_dropped_groups(
+        self, groups: dict[str, Group] | Unknown, ledger: Ledger
+    ) -> dict[str, Group] | Unknown:
+        """A slot's own group leaves the cluster file before its instance has been retired."""
+        bound = (ledger.instances.get(record.instance_id or "") for record in ledger.slots.values())
+        dropped = {known.group for known in bound if known and not self._config.group(known.group)}
+        if isinstance(groups, Unknown) or dropped <= groups.keys():
+            return groups
+        more = _or_unknown(partial(self._ports.scaling.groups, sorted(dropped)))
+        return more if isinstance(more, Unknown) else {**groups, **more}
+
+    def _volumes(self, ledger: Ledger) -> dict[str, Volume]:
+        slots = dict.fromkeys((*self._config.slots, *ledger.slots))
+        specs = [spec.volume for spec in self._config.etcd.values() if spec.volume]
+        if self._config.mode == "remove-only" or not specs:
+            return {}
+        seats = [seat for record in ledger.etcd.values() for seat in record.seats.values()]
+        recorded = {volume for seat in seats for volume in (seat.volume_id, seat.ran_on) if volume}
+        patterns = [spec.patterns(slot) for spec in specs for slot in slots]
+        if self._config.mode == "volume-guard":
+            patterns += [spec.hidden_patterns(slot) for spec in specs for slot in slots]
+        return self._ports.compute.volumes(patterns, sorted(recorded))
+
+    def _signing_requests(self, mail: dict[str, Mailbox] | Unknown) -> dict[str, SigningRequest]:
+        reports = () if isinstance(mail, Unknown) else (box.report for box in mail.values())
+        return {
+            pem: self._ports.pki.parse(pem)
+            for report in filter(None, reports)
+            for duty in report.duties.values()
+            for pem in duty.requests.values()
+        }
+
+    def _complete(self, seen: Observation, etcd: str) -> EtcdView:
+        """Add the reads that only some decisions need."""
+        view, record = seen.etcd[etcd], _record_of(seen, etcd)
+        if self._config.etcd[etcd].tls != "none" and _has_unanswered_requests(seen, etcd):
+            view = view.but(authority=_or_unknown(partial(self._authority, seen, etcd)))
+        if self._needs_snapshots(seen):
+            asked = (request.source for request in seen.stored.requests if request.source)
+            source = next(asked, record.recovery.snapshot_key if record.recovery else None)
+            view = view.but(snapshots=_or_unknown(partial(self._snapshots, etcd, source)))
+        return view
+
+    def _needs_snapshots(self, seen: Observation) -> bool:
+        """Whether any etcd cluster does, as a recovery is proposed for all of them together."""
+        for etcd, spec in self._config.etcd.items():
+            record = _record_of(seen, etcd)
+            probes = seen.etcd[etcd].probes.values()
+            serving = any(isinstance(probe, Answer) and probe.serves for probe in probes)
+            unattended = record.cluster_id is None or self._config.recovery == "automatic"
+            upgrading = spec.version not in (None, record.version)
+            if record.recovery or upgrading or (unattended and not serving):
+                return True
+        return any(request.action in ("bootstrap", "recover") for request in seen.stored.requests)
+
+    def _snapshots(self, etcd: str, source: str | None) -> tuple[Snapshot, ...]:
+        listed = self._ports.snapshots.list(self._config.name, etcd)
+        match (source or "").split("/"):
+            case ["snapshots", cluster, name, _] if name == etcd and cluster != self._config.name:
+                theirs = self._ports.snapshots.list(cluster, etcd)
+                return (*listed, *(snapshot for snapshot in theirs if snapshot.key == source))
+        return listed
+
+    def _authority(self, seen: Observation, etcd: str) -> Authority:
+        pinned = _record_of(seen, etcd).cluster_id
+        live = witnesses(seen.etcd[etcd], pinned)
+        return self._ports.pki.authority(self._config.etcd[etcd], live, self._config.timers.probe)
+
+    def _domains(
+        self, view: KubernetesView | Unknown, masters: list[Instance]
+    ) -> tuple[str, ...] | Unknown:
+        vpc_id = next((master.vpc_id for master in masters if master.vpc_id), None)
+        csrs = () if isinstance(view, Unknown) else view.csrs
+        if vpc_id and any(csr.state in ("pending", "approved") for csr in csrs):
+            return _or_unknown(partial(self._ports.compute.domains, vpc_id))
+        return ()
+
+
+def _zones_of_the_living(ledger: Ledger, groups: dict[str, Group] | Unknown) -> dict[str, str]:
+    zones = {
+        instance_id: listed.zone
+        for group in (() if isinstance(groups, Unknown) else groups.values())
+        for instance_id, listed in group.instances.items()
+        if instance_id not in ledger.instances and not listed.lifecycle.startswith("Warmed")
+    }
+    return {i: known.zone for i, known in ledger.instances.items() if known.gone_at is None} | zones
+
+
+def _has_unanswered_requests(seen: Observation, etcd: str) -> bool:
+    for box in () if isinstance(seen.mail, Unknown) else seen.mail.values():
+        duty, grant = box.report.duties.get(etcd) if box.report else None, box.grants.get(etcd)
+        answered = {issued.request_digest for issued in grant.issued.values()} if grant else set()
+        asked = duty.requests.values() if duty else ()
+        if any(seen.signing_requests[pem].digest not in answered for pem in asked):
+            return True
+    return False

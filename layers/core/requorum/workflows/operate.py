@@ -1,0 +1,251 @@
+"""An operator's requests. Reads are answered at once; long work is handed to `repair`."""
+
+from contextlib import suppress
+from typing import Any, Protocol
+
+from requorum.model import operations as ask
+from requorum.model.answers import Checkup, History, Receipt
+from requorum.model.base import Frozen
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import BadInput, NotRegistered, Refused, RequorumError, Unavailable
+from requorum.model.journal import Entry
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Observation
+from requorum.model.requests import Pause, Request, Wake
+from requorum.planning import status
+from requorum.planning.checks_account import endpoint_fix, failed
+from requorum.planning.planner import plan
+from requorum.planning.proposal import propose
+from requorum.ports import Ports
+from requorum.workflows.observe import Observer
+
+
+class Stack(Protocol):
+    """What `operate` needs beside the ports."""
+
+    def clusters(self) -> list[str]:
+        """The names of the registered clusters."""
+
+    def wake(self, wake: Wake) -> None:
+        """Invoke `repair`, and do not wait for it."""
+
+    def examine(self, cluster: str) -> dict[str, Any]:
+        """Have `repair` run the doctor's checks, under its own role and in its own network."""
+
+
+def operate(ports: Ports, payload: object, stack: Stack) -> dict[str, Any]:
+    match asked := ask.parse(payload):
+        case ask.ListClusters():
+            return {"clusters": sorted(stack.clusters())}
+        case ask.ClusterOperation():
+            answer = _Operator(ports, stack, asked.cluster).answer(asked)
+            return answer if isinstance(answer, dict) else answer.model_dump(mode="json")
+        case _:
+            return {"action": "ping"}
+
+
+class _Operator:
+    def __init__(self, ports: Ports, stack: Stack, cluster: str) -> None:
+        self.ports, self.stack, self.cluster = ports, stack, cluster
+
+    def answer(self, asked: ask.ClusterOperation) -> Frozen | dict[str, Any]:
+        if isinstance(asked, ask.RunDoctor):
+            return self._doctor()
+        config = self._load()
+        now = self.ports.runtime.now
+        # These need no valid cluster file: a broken one must not keep anyone from pausing.
+        match asked:
+            case ask.ShowHistory():
+                entries = self.ports.store.journal(self.cluster, asked.after, asked.limit)
+                return History(cluster=self.cluster, entries=tuple(entries))
+            case ask.PauseRepair():
+                return self._pause(asked)
+            case ask.ResumeRepair():
+                return self._resume(asked)
+            case ask.ShowStatus() if isinstance(config, BadInput):
+                stored = self.ports.store.read(self.cluster)
+                return status.describe_bad_file(self.cluster, str(config), stored, now())
+        if isinstance(config, BadInput):
+            raise config
+        match asked:
+            case ask.ShowPlan():
+                seen = self._observe(config)
+                planned = plan(config, seen, now(), asked.only)
+                return status.describe_plan(config, seen, planned, now())
+            case ask.Recover(basis=None):
+                return propose(config, self._observe(config, asked.source), now(), asked.source)
+            case ask.RunRepair():
+                return self._repair(asked)
+            case ask.RunSnapshot():
+                receipt = self._receipt("snapshot", asked)
+                self.ports.snapshots.start(self.cluster, f"asked by {asked.by}", receipt.request_id)
+                return receipt
+            case ask.Bootstrap():
+                return self._submit(config, asked, "bootstrap")
+            case ask.Recover():
+                return self._submit(
+                    config, asked, "recover", source=asked.source, basis=asked.basis
+                )
+            case ask.Replace():
+                _require_slot(config, asked.slot)
+                return self._submit(
+                    config, asked, "replace", slot=asked.slot, discard_data=asked.discard_data
+                )
+        seen = self._observe(config)
+        return status.describe(config, seen, plan(config, seen, now()), now())
+
+    def _load(self) -> ClusterConfig | BadInput:
+        try:
+            return self.ports.clusters.load(self.cluster)
+        except NotRegistered:
+            known = self.stack.clusters()
+            fix = ask.suggest(self.cluster, sorted(known)[:20]) if known else "register one first"
+            raise BadInput(f"cluster: {self.cluster} is not registered; {fix}") from None
+        except BadInput as error:
+            return error
+
+    def _doctor(self) -> Checkup | dict[str, Any]:
+        # An unreachable bucket is one of the things that the checks are there to find.
+        with suppress(Unavailable, Refused):
+            self._load()
+        try:
+            return self.stack.examine(self.cluster)
+        except (Unavailable, Refused) as error:
+            fix = f"{endpoint_fix('lambda')}; if they have one, read the repair function's log"
+            check = failed("endpoints", f"operate got no answer from repair: {error}", fix)
+            return Checkup(cluster=self.cluster, at=self.ports.runtime.now(), checks=(check,))
+
+    def _observe(self, config: ClusterConfig, source: str | None = None) -> Observation:
+        return Observer(self.ports, config).survey(source)
+
+    def _receipt(self, action: str, asked: ask.Change) -> Receipt:
+        newest = self.ports.store.journal(self.cluster, limit=1)
+        return Receipt(
+            action=action,
+            cluster=self.cluster,
+            request_id=self._request_id(asked),
+            cursor=newest[-1].cursor if newest else None,
+            message=f"{action} was asked for",
+        )
+
+    def _request_id(self, asked: ask.Change) -> str:
+        return asked.request_id or self.ports.runtime.nonce()[:16]
+
+    def _done(self, entry: Entry, message: str) -> Receipt:
+        self.ports.herald.log(self.cluster, entry)
+        try:
+            self.ports.store.append(self.cluster, [entry])
+        except RequorumError as error:
+            # The change itself is made, and an error here would say that it is not.
+            message += f" It is not in the journal: {error}"
+        return Receipt(
+            action=entry.kind,
+            cluster=self.cluster,
+            request_id=entry.request_id or "",
+            message=message,
+            accepted=True,
+        )
+
+    def _pause(self, asked: ask.PauseRepair) -> Receipt:
+        now = self.ports.runtime.now()
+        self.ports.store.set_pause(self.cluster, Pause(by=asked.by, reason=asked.reason, at=now))
+        entry = Entry(
+            at=now,
+            kind="pause",
+            text=f"paused by {asked.by}",
+            because=asked.reason,
+            request_id=self._request_id(asked),
+        )
+        return self._done(entry, "no step starts until it is resumed. Snapshots go on.")
+
+    def _resume(self, asked: ask.ResumeRepair) -> Receipt:
+        store, now = self.ports.store, self.ports.runtime.now()
+        request = Request(id=self._request_id(asked), action="resume", by=asked.by, at=now)
+        stored = store.read(self.cluster)
+        entry = Entry(
+            at=now,
+            kind="resume",
+            text=f"resumed by {asked.by}",
+            because=asked.reason or "",
+            request_id=request.id,
+        )
+        if isinstance(stored.ledger, Ledger) and request.id in stored.ledger.verdicts:
+            # A late duplicate must not lift a pause that someone has set since.
+            return self._receipt("resume", asked).but(
+                message="this request was carried out before; nothing changed.", accepted=True
+            )
+        store.put_request(self.cluster, request)
+        store.set_pause(self.cluster, None)
+        lifted = "the pause is lifted" if stored.pause else "it was not paused"
+        receipt = self._done(entry, f"{lifted}. Holds and retry budgets are looked at afresh.")
+        return self._wake(receipt, request)
+
+    def _repair(self, asked: ask.RunRepair) -> Receipt:
+        self._require_unpaused(self.ports.store.read(self.cluster).pause)
+        receipt = self._receipt("repair", asked)
+        self.stack.wake(
+            Wake(
+                cluster=self.cluster,
+                cause=f"repair asked by {asked.by}"[:1024],
+                request_id=receipt.request_id,
+                only=asked.only,
+            )
+        )
+        return receipt
+
+    def _submit(
+        self, config: ClusterConfig, asked: ask.Change, action: str, **details: Any
+    ) -> Receipt:
+        receipt = self._receipt(action, asked)
+        stored = self.ports.store.read(self.cluster)
+        ledger = stored.ledger
+        if isinstance(ledger, Ledger) and (verdict := ledger.verdicts.get(receipt.request_id)):
+            message = f"this request was answered before: {verdict.message}"
+            return receipt.but(message=message, accepted=verdict.accepted)
+        # Whatever cannot be acted on now is refused, or it would fire long after it was meant.
+        self._require_unpaused(stored.pause)
+        if config.dry_run:
+            raise Refused(
+                f"{self.cluster} has dry_run: true, so {action} would not be carried out; "
+                "remove that line from its cluster file and register it again"
+            )
+        if not isinstance(ledger, Ledger | None):
+            raise Refused(
+                f"the ledger of {self.cluster} cannot be read ({ledger.cause}); "
+                f"see requorum status {self.cluster}"
+            )
+        now = self.ports.runtime.now()
+        request = Request.model_validate(
+            {"id": receipt.request_id, "action": action, "by": asked.by, "at": now, **details}
+        )
+        earlier = next((other for other in stored.requests if other.id == request.id), None)
+        if earlier is None:
+            self.ports.store.put_request(self.cluster, request)
+        elif earlier.but(at=now, by=asked.by) != request:
+            raise BadInput(f"request_id: {request.id} belongs to another request; use a new ID")
+        return self._wake(receipt, request)
+
+    def _wake(self, receipt: Receipt, request: Request) -> Receipt:
+        cause = f"{request.action} asked by {request.by}"[:1024]
+        try:
+            self.stack.wake(Wake(cluster=self.cluster, cause=cause))
+        except (Unavailable, Refused) as error:
+            # The request is stored and will be acted on, so this is no failure.
+            note = f"It waits for the next sweep, as repair could not be woken: {error}"
+            return receipt.but(message=f"{receipt.message.removesuffix('.')}. {note}")
+        return receipt
+
+    def _require_unpaused(self, pause: Pause | None) -> None:
+        if pause:
+            raise Refused(
+                f"{self.cluster} is paused by {pause.by} ({pause.reason}); "
+                f"run requorum resume {self.cluster} first"
+            )
+
+
+def _require_slot(config: ClusterConfig, slot: str) -> None:
+    # Mode remove-only has no slots: there an instance's ID stands for one.
+    if config.mode != "remove-only" and slot not in config.slots:
+        raise BadInput(
+            f"slot: {config.name} has no slot {slot}; use one of {', '.join(config.slots)}"
+        )

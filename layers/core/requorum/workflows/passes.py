@@ -1,0 +1,212 @@
+"""One pass of a repair: plan, record the intents, make the calls, and tell what happened."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from requorum.model.base import Time, Unknown
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import Conflict, Refused, Unavailable
+from requorum.model.holds import HoldCode
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Observation
+from requorum.model.plan import Hold, Pace, Plan, Wait
+from requorum.model.requests import Concern
+from requorum.model.steps import Heartbeat, HookStep, Step
+from requorum.planning.planner import plan as make_plan
+from requorum.ports import Ports
+from requorum.workflows.apply import Applier, Attempt, is_progress, needs_an_agent
+from requorum.workflows.chronicle import Chronicle
+from requorum.workflows.lease import Lease
+
+_THREE_SWEEPS = 180
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # With the ledger as this pass left it.
+    seen: Observation
+    plan: Plan
+    holds: tuple[Hold, ...]
+    progress: bool
+    # Another pass would see something new at once.
+    hurry: bool
+    pace: Pace
+    # A hook would time out if its heartbeats were left to the sweep.
+    on_call: bool
+    # A step found the world other than it was observed.
+    overtaken: bool
+
+
+class Passes:
+    def __init__(self, ports: Ports, lease: Lease, chronicle: Chronicle, cause: str) -> None:
+        self._ports = ports
+        self._lease = lease
+        self._chronicle = chronicle
+        self._applier = Applier(ports, lease)
+        self._cause = cause
+        self._whole_at: Time | None = None
+
+    def plan(
+        self, config: ClusterConfig, seen: Observation, only: Collection[Concern] | None
+    ) -> Plan:
+        plan = make_plan(config, seen, self._ports.runtime.now(), only)
+        pause = seen.stored.pause
+        if pause is None:
+            return plan
+        # No hook is released either: what is waiting is kept waiting.
+        beats = (
+            Heartbeat(**vars(step) | {"because": "the cluster is paused"})
+            for step in plan.steps
+            if isinstance(step, HookStep) and not config.dry_run
+        )
+        wait = Wait(text=f"paused by {pause.by}: {pause.reason}", pace="sweep")
+        return plan.but(
+            ledger=None, facts=(), steps=tuple(dict.fromkeys(beats)), waits=(wait,), cautions=()
+        )
+
+    def carry_out(
+        self, config: ClusterConfig, seen: Observation, plan: Plan, *, informed: bool
+    ) -> Outcome:
+        """Raises `Fenced` or `Conflict` if the plan has been overtaken."""
+        chronicle, steps = self._chronicle, () if config.dry_run else plan.steps
+        before = seen.stored.ledger
+        if plan.ledger is not None:
+            revision = seen.stored.revision
+            self._ports.store.write_ledger(config.name, self._lease.owner, plan.ledger, revision)
+            seen = seen.but(stored=seen.stored.but(ledger=plan.ledger, revision=revision + 1))
+        self._follow_incident(config, plan, steps)
+        for fact in plan.facts:
+            tell = chronicle.note_once if config.dry_run else chronicle.note
+            tell("fact", fact.text, because=fact.because)
+        # What a recovery may lose is said before anything is stopped.
+        alerting = any(caution.alert for caution in plan.cautions)
+        chronicle.warn(plan.cautions)
+        try:
+            self._applier.start(config, steps, fenced=plan.ledger is not None and not alerting)
+        finally:
+            ended = self._applier.collect()
+            self._tell_of(ended)
+        answered = self._answer_requests(config, seen)
+        for step in plan.steps if config.dry_run else ():
+            chronicle.note_once("would", step.text, because=step.because, code=type(step).__name__)
+        progress = [attempt for attempt in ended if is_progress(attempt)]
+        for wait in () if progress else plan.waits:
+            chronicle.note_once("wait", wait.text)
+        attempts = self._applier.attempts_at(steps)
+        holds = (*plan.holds, *_refusals(config, attempts))
+        quiet = informed and not progress and not self._applier.in_flight
+        chronicle.hold(holds, complete=quiet and _saw_everything(config, seen))
+        if quiet:
+            self.close_incident()
+        chronicle.flush()
+        self._forget(config, before, plan.ledger)
+        decided = bool(answered or (plan.facts and plan.ledger is not None))
+        return Outcome(
+            seen=seen,
+            plan=plan,
+            holds=holds,
+            progress=bool(progress) or decided,
+            hurry=bool(progress) and not needs_an_agent(progress),
+            pace=self._pace(config, plan, attempts),
+            overtaken=any(isinstance(attempt.error, Conflict) for attempt in ended),
+            on_call=any(map(_is_urgent, steps)),
+        )
+
+    def _follow_incident(self, config: ClusterConfig, plan: Plan, steps: Collection[Step]) -> None:
+        if plan.whole:
+            self._whole_at = self._whole_at or self._ports.runtime.now()
+            return
+        self._whole_at = None
+        # A member that misses a probe is no incident until there is something to do about it.
+        acting = any(not isinstance(step, HookStep) for step in steps)
+        if not config.dry_run and (acting or plan.holds):
+            told = (*(fact.text for fact in plan.facts), *(hold.evidence for hold in plan.holds))
+            summary = next(iter(told), f"{config.name} is short of a member")
+            self._chronicle.open_incident(summary, self._cause)
+
+    def close_incident(self) -> None:
+        if self._whole_at is not None:
+            self._chronicle.close_incident(self._whole_at)
+
+    def finish(self) -> None:
+        """Wait for the calls that are still on their way."""
+        self._tell_of(self._applier.collect(everything=True))
+        self.close_incident()
+        self._chronicle.settle()
+
+    def _tell_of(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            step, code = attempt.step, type(attempt.step).__name__
+            if attempt.error:
+                self._chronicle.note_once(
+                    "failed", _failure(attempt), because=step.because, code=code
+                )
+            elif is_progress(attempt) or not (attempt.repeats or isinstance(step, Heartbeat)):
+                seconds = attempt.ended - attempt.began
+                self._chronicle.note(
+                    "step", step.text, because=step.because, code=code, seconds=seconds
+                )
+
+    def _answer_requests(self, config: ClusterConfig, seen: Observation) -> bool:
+        ledger = seen.stored.ledger
+        verdicts = ledger.verdicts if isinstance(ledger, Ledger) else {}
+        answered = [request for request in seen.stored.requests if request.id in verdicts]
+        for request in answered:
+            verdict = verdicts[request.id]
+            code = "ok" if verdict.accepted else "failed"
+            because = f"{request.by} asked for {request.action}"
+            self._chronicle.note(
+                "verdict", verdict.message, because=because, code=code, request_id=request.id
+            )
+            if request.action == "resume":
+                self._chronicle.clear(because)
+        # A request is kept until its verdict can be read.
+        for request in answered if answered and self._chronicle.flush() else ():
+            self._ports.store.delete_request(config.name, request.id)
+        return bool(answered)
+
+    def _forget(self, config: ClusterConfig, before: object, after: Ledger | None) -> None:
+        if isinstance(before, Ledger) and after is not None and config.mode == "managed":
+            for instance_id in sorted(before.instances.keys() - after.instances.keys()):
+                with suppress(Unavailable):
+                    self._ports.store.forget_instance(instance_id, list(config.etcd))
+
+    def _pace(self, config: ClusterConfig, plan: Plan, attempts: list[Attempt]) -> Pace:
+        paces: set[Pace] = set() if config.dry_run else {wait.pace for wait in plan.waits}
+        if plan.ledger is not None or self._applier.in_flight:
+            paces.add("fast")
+        for attempt in attempts:
+            if isinstance(attempt.step, HookStep) and attempt.error is None:
+                paces.add("slow" if _is_urgent(attempt.step) else "sweep")
+            elif not isinstance(attempt.error, Refused):
+                paces.add("fast")
+        return "fast" if "fast" in paces else "slow" if "slow" in paces else "sweep"
+
+
+def _is_urgent(step: Step) -> bool:
+    return isinstance(step, Heartbeat) and step.timeout < _THREE_SWEEPS
+
+
+def _failure(attempt: Attempt) -> str:
+    what, error = attempt.step.text, str(attempt.error)
+    return error if what in error else f"could not {what}: {error}"
+
+
+def _refusals(config: ClusterConfig, attempts: list[Attempt]) -> list[Hold]:
+    return [
+        Hold(
+            code=HoldCode.STEP_REFUSED,
+            subject=attempt.step.text[:200],
+            evidence=_failure(attempt),
+            next=f"requorum doctor {config.name}",
+        )
+        for attempt in attempts
+        if isinstance(attempt.error, Refused)
+    ]
+
+
+def _saw_everything(config: ClusterConfig, seen: Observation) -> bool:
+    reads = (seen.groups, seen.volumes, seen.records, seen.mail, *seen.instances.values())
+    skimmed = seen.records is None and config.dns is not None and config.mode == "managed"
+    return not skimmed and not any(isinstance(read, Unknown) for read in reads)

@@ -1,0 +1,95 @@
+"""Asking every instance that may run a member, all at once."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
+
+from requorum.model.base import EtcdId, Unknown
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import RequorumError
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Answer, EtcdView, Group, Instance, NoAnswer, Target
+from requorum.ports import Ports
+
+
+class Probes:
+    """Recorded members are asked at once, while EC2 is still being read."""
+
+    def __init__(self, ports: Ports, config: ClusterConfig, ledger: Ledger) -> None:
+        self._ports = ports
+        self._config = config
+        self._ledger = ledger
+        self._asked: dict[tuple[str, str], tuple[Target, Future[Answer | NoAnswer]]] = {}
+        for etcd, record in ledger.etcd.items():
+            for seat in record.seats.values() if etcd in config.etcd else ():
+                known = ledger.instances.get(seat.holder or "")
+                if seat.holder and known and known.ip and known.gone_at is None:
+                    self._ask(etcd, seat.holder, known.ip)
+
+    def collect(
+        self, groups: Mapping[str, Group] | Unknown, instances: Mapping[str, Instance | Unknown]
+    ) -> dict[str, EtcdView]:
+        running = {
+            instance_id: found.state == "running"
+            for instance_id, found in instances.items()
+            if isinstance(found, Instance)
+        }
+        for instance_id, found in instances.items():
+            if isinstance(found, Instance) and found.ip and running[instance_id]:
+                for etcd in self._config.etcd if self._may_run_etcd(instance_id, groups) else ():
+                    self._ask(etcd, instance_id, found.ip)
+        # Nobody waits for an instance that EC2 says is down, and its address may be another's.
+        return {
+            etcd: self._view(
+                etcd, [i for e, i in self._asked if e == etcd and running.get(i, True)]
+            )
+            for etcd in self._config.etcd
+        }
+
+    def _may_run_etcd(self, instance_id: str, groups: Mapping[str, Group] | Unknown) -> bool:
+        known = self._ledger.instances.get(instance_id)
+        listing = () if isinstance(groups, Unknown) else groups.values()
+        name = next((g.name for g in listing if instance_id in g.instances), None)
+        group = self._config.group(name or (known.group if known else ""))
+        return group is None or group.runs_etcd
+
+    def _ask(self, etcd: str, instance_id: str, ip: str) -> None:
+        if (etcd, instance_id) in self._asked:
+            return
+        spec, records = self._config.etcd[etcd], self._ledger.slots
+        held = [slot for slot, record in records.items() if record.instance_id == instance_id]
+        seat = (
+            self._ledger.etcd[etcd].seats.get(held[0])
+            if held and etcd in self._ledger.etcd
+            else None
+        )
+        # Until it is known to hold a slot's member, it may answer under any slot's name.
+        sure = seat and seat.holder == instance_id and self._ledger.mode == self._config.mode
+        slots = held if sure else [*held, *self._config.slots]
+        names = [spec.host_of(slot) for slot in slots] if spec.host else []
+        target = Target(instance_id=instance_id, ip=ip, names=tuple(dict.fromkeys((*names, ip))))
+        probe = partial(self._ports.etcd.probe, spec, target, self._config.timers.probe)
+        self._asked[etcd, instance_id] = target, self._ports.runtime.start(probe)
+
+    def _view(self, etcd: str, instance_ids: list[str]) -> EtcdView:
+        targets = {i: self._asked[etcd, i][0] for i in instance_ids}
+        probes = {i: self._asked[etcd, i][1].result() for i in instance_ids}
+        serving = {i: p for i, p in probes.items() if isinstance(p, Answer) and p.serves}
+        short = any(len(answer.members or ()) > len(serving) for answer in serving.values())
+        asking = {
+            answer.member_id: self._ports.runtime.start(partial(self._links, etcd, targets[i]))
+            for i, answer in serving.items()
+            if short
+            and answer.member_id == answer.leader_id
+            and self._config.fence_after is not None
+        }
+        links = {member_id: asked.result() for member_id, asked in asking.items()}
+        return EtcdView(targets=targets, probes=probes, links=links)
+
+    def _links(self, etcd: str, target: Target) -> frozenset[EtcdId] | Unknown:
+        try:
+            return self._ports.etcd.links(
+                self._config.etcd[etcd], target, self._config.timers.probe
+            )
+        except RequorumError as error:
+            return Unknown(cause=str(error))

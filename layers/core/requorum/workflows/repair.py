@@ -1,0 +1,285 @@
+"""Take the cluster's lease, then observe, plan and apply until there is nothing more to do."""
+
+from contextlib import suppress
+
+from requorum.model.base import Time, Unknown
+from requorum.model.certificates import KubernetesView
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import (
+    BadInput,
+    Conflict,
+    Fenced,
+    NotRegistered,
+    RequorumError,
+    Unavailable,
+)
+from requorum.model.holds import HoldCode
+from requorum.model.observation import Observation
+from requorum.model.plan import Hold, Plan
+from requorum.model.requests import Request, Wake
+from requorum.planning.metrics import measure
+from requorum.ports import Ports
+from requorum.workflows.chronicle import Chronicle
+from requorum.workflows.lease import Lease
+from requorum.workflows.lookout import Lookout
+from requorum.workflows.observe import Observer
+from requorum.workflows.passes import Outcome, Passes
+
+# Longer than the sweep's period, so a run that has something to wait for is kept going by it.
+_IDLE_LIMIT = 70
+_HELD_LIMIT = 5
+# Kubernetes is looked at only after etcd's work has stood still for this long.
+_ETCD_FIRST = 2
+_RELOAD_AFTER = 10
+_MEASURE_EVERY = 60
+# An operator's repair reports back after this long without progress.
+_OPERATOR_PATIENCE = 20
+
+
+def repair(ports: Ports, wake: Wake, deadline: Time) -> None:
+    """Raises `NotRegistered`, or `Unavailable` if the table or the bucket stays out of reach."""
+    config = _load(ports, wake.cluster)
+    if wake.request:
+        ports.store.put_request(wake.cluster, wake.request)
+        if wake.request.action == "warning":
+            with suppress(Unavailable):
+                ports.snapshots.start(wake.cluster, wake.cause)
+    if wake.request_id:
+        # Whichever run holds the lease will answer it.
+        asked = Request(id=wake.request_id, action="repair", by="", at=ports.runtime.now())
+        ports.store.put_request(wake.cluster, asked)
+    lease = Lease(ports, wake.cluster)
+    if not lease.take(deadline):
+        return
+    try:
+        _Run(ports, wake, lease, deadline).go(config)
+    except Fenced:
+        return
+    except Exception:
+        with suppress(RequorumError):
+            lease.release(force=True)
+        raise
+
+
+def _load(ports: Ports, cluster: str) -> ClusterConfig | BadInput:
+    try:
+        return ports.clusters.load(cluster)
+    except NotRegistered:
+        raise
+    except BadInput as error:
+        return error
+
+
+class _Run:
+    def __init__(self, ports: Ports, wake: Wake, lease: Lease, deadline: Time) -> None:
+        self._ports = ports
+        self._now = ports.runtime.now
+        self._wake = wake
+        self._lease = lease
+        self._deadline = deadline
+        self._only = wake.only
+        self._skim, self._sample = wake.skim, wake.sample
+        self._loaded_at = self._measured_at = self._progress_at = self._woken_at = self._now()
+        self._has_worked = False
+        self._voices: tuple[Chronicle, Passes] | None = None
+        self._lookout = Lookout(ports, lease)
+        self._last: Outcome | None = None
+        self._finished: set[str] = set()
+
+    def go(self, config: ClusterConfig | BadInput) -> None:
+        while True:
+            if isinstance(config, BadInput):
+                self._hold_for(config)
+            elif self._advance(config) and not self._is_time_up():
+                config = self._current(config)
+                continue
+            else:
+                self._wrap_up(config)
+            out_of_time = self._now() >= self._deadline
+            if (out_of_time or not self._lease.knocked) and self._lease.release(force=out_of_time):
+                return
+            self._lease.renew()
+            self._lease.knocked = True
+            config = self._current(config)
+
+    def _is_time_up(self) -> bool:
+        idle = self._now() - max(self._progress_at, self._woken_at)
+        return self._now() >= self._deadline or (idle > _IDLE_LIMIT and not self._lease.knocked)
+
+    def _current(self, config: ClusterConfig | BadInput) -> ClusterConfig | BadInput:
+        knocked, self._lease.knocked = self._lease.knocked, False
+        if knocked:
+            # Nobody knows what the other wake-up was about, so look at everything.
+            self._only, self._woken_at = None, self._now()
+            self._skim = self._sample = False
+            self._lookout.hear_of_an_event()
+        if knocked or self._now() - self._loaded_at > _RELOAD_AFTER:
+            with suppress(Unavailable):
+                config = _load(self._ports, self._wake.cluster)
+            self._loaded_at = self._now()
+        return config
+
+    def _advance(self, config: ClusterConfig) -> bool:
+        """One pass and the rest after it. False when only an event or a person can help."""
+        try:
+            outcome, informed = self._pass(config)
+        except (Conflict, Fenced, Unavailable) as error:
+            # If it is the lease that is lost, and not a pause, this ends the run.
+            self._lease.renew()
+            if self._now() - self._progress_at > _IDLE_LIMIT and self._last is None:
+                raise Unavailable(str(error)) from None
+            self._lookout.hear_of_an_event()
+            self._ports.runtime.sleep(min(5, 0.02 + (self._now() - self._progress_at) / 4))
+            return True
+        self._last = outcome
+        if outcome.progress:
+            self._progress_at, self._has_worked = self._now(), True
+        if self._now() - self._measured_at > _MEASURE_EVERY and informed:
+            self._measure(config, outcome)
+        if self._now() - self._progress_at > _OPERATOR_PATIENCE:
+            self._report_back(outcome)
+        if outcome.hurry:
+            self._lease.keep()
+            return True
+        if informed and not outcome.progress and self._is_left_to_the_sweep(outcome):
+            return False
+        self._rest(config, outcome, informed)
+        return True
+
+    def _is_left_to_the_sweep(self, outcome: Outcome) -> bool:
+        """A hold can last for days, and must not keep a function running for as long."""
+        if outcome.pace == "sweep":
+            return True
+        stuck = bool(outcome.holds) and not (self._has_worked or outcome.on_call)
+        return stuck and (outcome.pace == "slow" or self._now() - self._progress_at > _HELD_LIMIT)
+
+    def _pass(self, config: ClusterConfig) -> tuple[Outcome, bool]:
+        lookout = self._lookout
+        further = lookout.take_further()
+
+        def informed(seen: Observation) -> Observation:
+            return further.onto(seen) if further else seen
+
+        earlier = lookout.last_look() if further else None
+        seen = informed(earlier or lookout.look(config, full=not self._skim, sample=self._sample))
+        _, passes = self._voices_for(seen)
+        plan = passes.plan(config, seen, self._only)
+        if not _is_uneventful(seen, plan):
+            partly_read = self._skim or seen.unread_names
+            self._skim = self._sample = False
+            if partly_read:
+                seen = informed(lookout.look(config, full=True))
+                plan = passes.plan(config, seen, self._only)
+        outcome = passes.carry_out(config, seen, plan, informed=further is not None)
+        lookout.note(outcome.seen, plan)
+        if outcome.overtaken:
+            lookout.hear_of_an_event()
+        return outcome, further is not None
+
+    def _voices_for(self, seen: Observation) -> tuple[Chronicle, Passes]:
+        if self._voices is None:
+            chronicle = Chronicle(self._ports, self._wake.cluster, seen.stored.standing)
+            self._voices = chronicle, Passes(self._ports, self._lease, chronicle, self._wake.cause)
+        return self._voices
+
+    def _rest(self, config: ClusterConfig, outcome: Outcome, informed: bool) -> None:
+        """Until the next full look is due, watch only what is cheap: knocks and reports."""
+        observer, began = Observer(self._ports, config), self._now()
+        idle = began - self._progress_at
+        fast = outcome.pace == "fast"
+        until = began + (_within(0.03, idle / 4, 5) if fast else _within(1, idle / 2, 15))
+        at_work = not outcome.plan.whole and (fast or self._has_worked) and idle < _ETCD_FIRST
+        if not (informed or at_work):
+            self._lookout.look_further(config, outcome.seen)
+        further = self._lookout.further
+        watching = self._has_worked or outcome.pace != "sweep"
+        reports = _reports(outcome.seen.mail)
+        while (now := self._now()) < min(until, self._deadline) and not self._lease.knocked:
+            nap = min(
+                until - now, _within(0.02, (now - self._progress_at) / 8, 2) if watching else 1
+            )
+            if further is None:
+                self._ports.runtime.sleep(nap)
+            else:
+                self._lease.wait_for([further], nap)
+                if further.done():
+                    return
+            if self._now() >= until:
+                break
+            self._lease.renew()
+            with suppress(RequorumError):
+                if watching and reports and _reports(observer.mail(reports)) != reports:
+                    self._lookout.hear_of_a_report()
+                    self._progress_at = max(self._progress_at, now - _ETCD_FIRST / 2)
+                    return
+        self._lease.keep()
+
+    def _wrap_up(self, config: ClusterConfig) -> None:
+        if self._voices and self._last:
+            chronicle, passes = self._voices
+            passes.finish()
+            self._report_back(self._last)
+            self._measure(config, self._last)
+            chronicle.flush()
+
+    def _measure(self, config: ClusterConfig, outcome: Outcome) -> None:
+        self._measured_at = self._now()
+        values = measure(config, outcome.seen, self._now()) | {"Holds": len(outcome.holds)}
+        self._ports.herald.measure(config.name, values)
+
+    def _report_back(self, outcome: Outcome) -> None:
+        plan, pause = outcome.plan, outcome.seen.stored.pause
+        if outcome.holds:
+            code, text = "failed", f"held: {outcome.holds[0].evidence}"
+        elif plan.waits and (pause or not plan.whole):
+            code, text = "failed" if pause else "ok", f"waiting: {plan.waits[0].text}"
+        else:
+            code, text = (
+                "ok",
+                "every slot has a healthy voter" if plan.whole else "nothing more to do",
+            )
+        self._answer_operators(outcome.seen, code, text)
+
+    def _answer_operators(self, seen: Observation, code: str, text: str) -> None:
+        chronicle, _ = self._voices_for(seen)
+        for request in seen.stored.requests:
+            if request.action == "repair" and request.id not in self._finished:
+                self._finished.add(request.id)
+                chronicle.note("finished", text, code=code, request_id=request.id)
+                with suppress(Unavailable):
+                    if chronicle.flush():
+                        self._ports.store.delete_request(self._wake.cluster, request.id)
+
+    def _hold_for(self, error: BadInput) -> None:
+        cluster = self._wake.cluster
+        seen = Observation(stored=self._ports.store.read(cluster))
+        chronicle, _ = self._voices_for(seen)
+        hold = Hold(
+            code=HoldCode.BAD_CLUSTER_FILE,
+            subject=cluster,
+            evidence=str(error),
+            next=f"requorum doctor {cluster}",
+        )
+        chronicle.hold([hold], complete=False)
+        self._answer_operators(seen, "failed", f"held: {error}")
+        chronicle.flush()
+        self._ports.herald.measure(cluster, {"Holds": 1})
+
+
+def _within(least: float, value: float, most: float) -> float:
+    return max(least, min(value, most))
+
+
+def _reports(mail: object) -> dict[str, object]:
+    """By instance, what its report says, without the time that it was sent."""
+    boxes = mail.items() if isinstance(mail, dict) else ()
+    return {i: box.report and (box.report.generation, box.report.duties) for i, box in boxes}
+
+
+def _is_uneventful(seen: Observation, plan: Plan) -> bool:
+    """Whether Route 53 may stay unread, or partly read."""
+    standing, view = seen.stored.standing, seen.kubernetes
+    ready = view.ready if isinstance(view, KubernetesView) else None
+    running = sum(not isinstance(found, Unknown) for found in seen.instances.values())
+    eventful = plan.steps or plan.ledger or plan.holds or standing.holds or standing.incident
+    return plan.whole and not eventful and (ready is None or len(ready) >= running)

@@ -1,0 +1,172 @@
+"""Take one cluster's snapshots, and delete those that have expired.
+
+It needs no lease and ignores a pause: it changes nothing in the cluster.
+"""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from requorum.model.base import EtcdId, Time
+from requorum.model.config import ClusterConfig, EtcdConfig
+from requorum.model.errors import NotRegistered, RequorumError, Unavailable
+from requorum.model.journal import Entry
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Answer, Target
+from requorum.model.orders import SnapshotOrder
+from requorum.model.snapshots import Snapshot
+from requorum.planning.draft import Draft
+from requorum.planning.retention import expired
+from requorum.planning.snapshot_sources import sources, why_no_source
+from requorum.ports import Ports
+from requorum.workflows.observe import Observer
+
+# A snapshot that a loss sets off may meet the election that follows it.
+_LOOKS = 3
+_ELECTION_SECONDS = 1.5
+# Left for aborting the upload and writing the journal.
+_RESERVE_SECONDS = 20
+
+
+class Source(Protocol):
+    def stream(
+        self, spec: EtcdConfig, target: Target, cluster_id: EtcdId, timeout: float
+    ) -> Generator[bytes, None, None]: ...
+
+
+class Archive(Protocol):
+    def list(self, cluster: str, etcd: str) -> tuple[Snapshot, ...]: ...
+
+    def save(
+        self, cluster: str, etcd: str, member: Answer, at: Time, pieces: Iterable[bytes]
+    ) -> Snapshot: ...
+
+    def delete(self, snapshot: Snapshot) -> None: ...
+
+
+def snapshot(
+    ports: Ports, source: Source, archive: Archive, order: SnapshotOrder, deadline: Time
+) -> None:
+    """A failure is journalled, not raised: the next order comes sooner than a retry would help."""
+    run = _Run(ports, source, archive, order, deadline)
+    try:
+        outcomes = run.take_all(ports.clusters.load(order.cluster))
+    except NotRegistered:
+        raise
+    except RequorumError as error:
+        run.say("failed", "take a snapshot", str(error), code="snapshot")
+        outcomes = [_Outcome(False, str(error))]
+    if order.request_id:
+        code = "ok" if all(outcome.ok for outcome in outcomes) else "failed"
+        run.say("finished", "; ".join(outcome.text for outcome in outcomes), code=code)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    ok: bool
+    text: str
+    # When the newest stored snapshot began.
+    newest: Time | None = None
+
+
+@dataclass(frozen=True)
+class _Run:
+    ports: Ports
+    source: Source
+    archive: Archive
+    order: SnapshotOrder
+    deadline: Time
+
+    def say(self, kind: Any, text: str, because: str = "", **more: Any) -> None:
+        now, cluster = self.ports.runtime.now(), self.order.cluster
+        entry = Entry(
+            at=now, kind=kind, text=text, because=because, request_id=self.order.request_id, **more
+        )
+        self.ports.herald.log(cluster, entry)
+        self.ports.store.append(cluster, [entry])
+
+    def take_all(self, config: ClusterConfig) -> list[_Outcome]:
+        if config.dry_run:
+            if self.order.request_id:
+                self.say("would", "take a snapshot", self.order.cause)
+            return [_Outcome(False, "no snapshot was taken, because of dry_run: true")]
+        runtime = self.ports.runtime
+        draft = self._look(config)
+        work = [runtime.start(partial(self._keep, draft, etcd)) for etcd in config.etcd]
+        outcomes = [each.result() for each in work]
+        # With no snapshot to date, the cluster has been without one for as long as it has run.
+        born = min((master.launched_at for master in draft.masters()), default=draft.now)
+        oldest = min(born if outcome.newest is None else outcome.newest for outcome in outcomes)
+        self.ports.herald.measure(
+            config.name, {"SnapshotAgeSeconds": max(runtime.now() - oldest, 0)}
+        )
+        return outcomes
+
+    def _look(self, config: ClusterConfig) -> Draft:
+        runtime = self.ports.runtime
+        for looks_left in reversed(range(_LOOKS)):
+            draft = Draft(config, Observer(self.ports, config).observe(full=False), runtime.now())
+            rosters = map(draft.roster, config.etcd)
+            if not looks_left or all(each.has_quorum or not each.answers for each in rosters):
+                break
+            runtime.sleep(_ELECTION_SECONDS)
+        return draft
+
+    def _keep(self, draft: Draft, etcd: str) -> _Outcome:
+        stored: tuple[Snapshot, ...] = ()
+        # Not knowing the old snapshots is no reason to go without a new one.
+        with suppress(RequorumError):
+            stored = self.archive.list(self.order.cluster, etcd)
+        newest = stored[0] if stored else None
+        if newest and self._fulfils(newest, draft):
+            return _Outcome(True, f"{newest.key} is newer than the order", newest.at)
+        try:
+            taken = self._take(draft, etcd)
+        except RequorumError as error:
+            self.say("failed", f"take a snapshot of {etcd}", str(error), code="snapshot")
+            return _Outcome(False, f"no snapshot of {etcd}: {error}", newest.at if newest else None)
+        text = f"stored {taken.key} (revision {taken.revision}, {taken.size / 2**20:.1f} MiB)"
+        seconds = self.ports.runtime.now() - taken.at
+        self.say("snapshot", text, self.order.cause, seconds=seconds)
+        try:
+            self._prune(draft.config, taken, stored)
+        except RequorumError as error:
+            self.say("warning", f"old snapshots of {etcd} were not deleted", str(error))
+        return _Outcome(True, text, taken.at)
+
+    def _fulfils(self, newest: Snapshot, draft: Draft) -> bool:
+        ordered, pinned = self.order.at, draft.record(newest.etcd).cluster_id
+        return (
+            ordered is not None and ordered < newest.at <= draft.now and newest.cluster_id == pinned
+        )
+
+    def _take(self, draft: Draft, etcd: str) -> Snapshot:
+        spec, roster = draft.config.etcd[etcd], draft.roster(etcd)
+        failure: RequorumError = Unavailable(why_no_source(draft, etcd))
+        for member_id in sources(draft, etcd):
+            at, member = self.ports.runtime.now(), roster.answer_of(member_id)
+            if member is None or (seconds := self.deadline - at - _RESERVE_SECONDS) <= 0:
+                raise Unavailable(f"the function's time is up; before that: {failure}")
+            stream = self.source.stream(
+                spec, roster.target_of(member_id), member.cluster_id, seconds
+            )
+            try:
+                with closing(stream):
+                    return self.archive.save(self.order.cluster, etcd, member, at, stream)
+            except RequorumError as error:
+                failure = error
+        raise failure
+
+    def _prune(self, config: ClusterConfig, taken: Snapshot, stored: tuple[Snapshot, ...]) -> None:
+        now = self.ports.runtime.now()
+        if not (old := expired((taken, *stored), config.snapshots.keep, now, {taken.key})):
+            return
+        # Read again: a recovery asked for during the upload may have named one of them.
+        state = self.ports.store.read(config.name)
+        record = state.ledger.etcd.get(taken.etcd) if isinstance(state.ledger, Ledger) else None
+        asked = any(request.action == "recover" for request in state.requests)
+        if record and not (asked or record.recovery or record.founding):
+            for each in old:
+                self.archive.delete(each)
