@@ -1,0 +1,29 @@
+"""Alarms, the sweep and the snapshot schedule."""
+
+import time
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from requorum import wiring
+from requorum.adapters.telemetry import logger, measure
+from requorum.model import triggers
+
+
+@logger.inject_lambda_context
+def handler(event: Any, context: LambdaContext) -> dict[str, list[str]]:
+    waker = wiring.waker()
+    if isinstance(event, dict) and "schedule" in event:
+        triggers.parse(triggers.Schedule, event)
+        return {"clusters": waker.snapshot(wiring.clusters().names(), "the schedule", time.time())}
+    envelope = triggers.parse(triggers.Envelope, event)
+    if envelope.detail_type == triggers.ALARM:
+        return {"clusters": waker.for_alarm(envelope)}
+    if envelope.detail_type != triggers.SCHEDULED:
+        return {"clusters": []}
+    names, strays = wiring.clusters().listing()
+    if strays:
+        logger.warning("not protected: name a cluster file clusters/<name>.yaml", keys=strays[:20])
+    clusters = waker.sweep(names, envelope.time.timestamp())
+    measure({"Sweeps": 1})
+    return {"clusters": clusters}

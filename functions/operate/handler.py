@@ -1,0 +1,14 @@
+"""What an operator asks for, through the CLI or `sam remote invoke`."""
+
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from requorum import wiring
+from requorum.adapters.telemetry import logger
+from requorum.workflows.operate import operate
+
+
+@logger.inject_lambda_context(clear_state=True)
+def handler(event: Any, context: LambdaContext) -> dict[str, Any]:
+    return operate(wiring.ports(), event, wiring.Stack())

@@ -1,0 +1,36 @@
+"""One cluster's repair, and the checks of `doctor`, which need this role and this network."""
+
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from requorum import wiring
+from requorum.adapters.telemetry import logger
+from requorum.model import triggers
+from requorum.model.errors import NotRegistered
+from requorum.model.requests import Wake
+from requorum.workflows.repair import repair
+
+
+@logger.inject_lambda_context(clear_state=True)
+def handler(event: Any, context: LambdaContext) -> dict[str, Any]:
+    if event == triggers.PING:
+        return {}
+    if isinstance(event, dict) and "examine" in event:
+        return _examine(triggers.parse(triggers.Examination, event).examine)
+    wake = triggers.parse(Wake, event)
+    logger.append_keys(cluster=wake.cluster)
+    try:
+        repair(wiring.ports(), wake, wiring.deadline(context))
+    except NotRegistered as error:
+        # Events go on arriving for a cluster that has left.
+        logger.info(str(error))
+        return {"ignored": str(error)}
+    return {}
+
+
+def _examine(cluster: str) -> dict[str, Any]:
+    from requorum.adapters.inspector import Inspector
+    from requorum.workflows.doctor import examine
+
+    return examine(wiring.ports(), Inspector(wiring.clients()), cluster)

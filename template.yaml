@@ -1,0 +1,915 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: requorum repairs the etcd clusters and Kubernetes control planes of one VPC.
+
+Parameters:
+  SubnetIds:
+    Type: List<AWS::EC2::Subnet::Id>
+    Description: Private subnets, in two or more zones, that reach the masters and the AWS APIs.
+  SecurityGroupIds:
+    Type: List<AWS::EC2::SecurityGroup::Id>
+    Description: Groups for the functions. The masters must admit them to etcd and the API server.
+  HostedZoneIds:
+    Type: CommaDelimitedList
+    Default: NONE
+    AllowedPattern: "[A-Z0-9]{1,32}"
+    ConstraintDescription: must be hosted zone IDs without /hostedzone/, or NONE
+    Description: The Route 53 zones that hold the clusters' records, or NONE.
+  RecordNames:
+    Type: CommaDelimitedList
+    Default: "etcd-*,_etcd-*"
+    AllowedPattern: "[a-z0-9_*?.-]*[a-z0-9*?]"
+    ConstraintDescription: must be names in lower case, without a trailing dot
+    Description: The records that repair may change. Wildcards work. Add the API's name if any.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: The functions' processor. It need not match the masters'.
+  SnapshotMinutes:
+    Type: Number
+    Default: 15
+    MinValue: 2
+    MaxValue: 1440
+    Description: Minutes between snapshots.
+  AlertEmail:
+    Type: String
+    Default: ""
+    Description: Optional. An address to subscribe to holds and alarms.
+  KmsKeyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Optional. Your own KMS keys, if they encrypt the data volumes or the secrets.
+
+Conditions:
+  HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
+  HasKmsKeys: !Not [!Equals [!Join ["", !Ref KmsKeyArns], ""]]
+
+Globals:
+  Function:
+    Runtime: python3.13
+    Handler: handler.handler
+    Architectures: [!Ref Architecture]
+    Layers: [!Ref CoreLayer]
+    MemorySize: 512
+    Timeout: 60
+    LoggingConfig:
+      LogGroup: !Ref Logs
+    Environment:
+      Variables:
+        # Looking for plugins reads every installed package's metadata on each cold start.
+        PYDANTIC_DISABLE_PLUGINS: __all__
+        REQUORUM_STACK: !Ref AWS::StackName
+        REQUORUM_TABLE: !Ref Table
+        REQUORUM_BUCKET: !Ref Bucket
+        REQUORUM_TOPIC: !Ref Topic
+        REQUORUM_REPAIR_FUNCTION: !Sub ${AWS::StackName}-repair
+        REQUORUM_SNAPSHOT_FUNCTION: !Sub ${AWS::StackName}-snapshot
+
+Resources:
+  # State. The table and the bucket outlive the stack.
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      GlobalSecondaryIndexes:
+        # A report's partition key holds the ID of the master's role, which only the master knows.
+        - IndexName: by-sort-key
+          KeySchema:
+            - {AttributeName: sk, KeyType: HASH}
+            - {AttributeName: pk, KeyType: RANGE}
+          Projection: {ProjectionType: KEYS_ONLY}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: {SSEEnabled: true}
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: {Status: Enabled}
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          - Id: pruned-snapshots
+            Status: Enabled
+            Prefix: snapshots/
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+            ExpiredObjectDeleteMarker: true
+            AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: TlsOnly
+            Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+
+  Topic:
+    Type: AWS::SNS::Topic
+
+  AlertSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlertEmail
+    Properties:
+      TopicArn: !Ref Topic
+      Protocol: email
+      Endpoint: !Ref AlertEmail
+
+  FailureQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
+  FailureQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref FailureQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: UndeliveredEvents
+            Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt FailureQueue.Arn
+            Condition:
+              ArnLike:
+                aws:SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/*
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub /requorum/${AWS::StackName}
+      RetentionInDays: 90
+
+  # Code.
+
+  CoreLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata: {BuildMethod: makefile, BuildArchitecture: x86_64}
+    Properties:
+      Description: requorum and its dependencies, with native code for both architectures.
+      ContentUri: layers/core
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [x86_64, arm64]
+      RetentionPolicy: Delete
+
+  InstanceEventsFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-instance-events
+      Description: Wakes repair when EC2 or AWS Health reports on a master.
+      CodeUri: functions/instance_events
+      Role: !GetAtt InstanceEventsRole.Arn
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailureQueue.Arn}
+      Events:
+        StateChange:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.ec2]
+              detail-type: [EC2 Instance State-change Notification]
+        Spot:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.ec2]
+              detail-type:
+                - EC2 Spot Instance Interruption Warning
+                - EC2 Instance Rebalance Recommendation
+        Health:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.health]
+              detail-type: [AWS Health Event]
+              detail:
+                service: [EC2]
+
+  LifecycleEventsFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-lifecycle-events
+      Description: Wakes repair when Auto Scaling launches or terminates a master.
+      CodeUri: functions/lifecycle_events
+      Role: !GetAtt LifecycleEventsRole.Arn
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailureQueue.Arn}
+      Events:
+        Actions:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.autoscaling]
+              detail-type:
+                - EC2 Instance-launch Lifecycle Action
+                - EC2 Instance-terminate Lifecycle Action
+        Outcomes:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.autoscaling]
+              detail-type:
+                - EC2 Instance Launch Successful
+                - EC2 Instance Launch Unsuccessful
+                - EC2 Instance Terminate Successful
+                - EC2 Instance Terminate Unsuccessful
+
+  CloudwatchEventsFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-cloudwatch-events
+      Description: Wakes repair on alarms and every minute, and starts the scheduled snapshots.
+      CodeUri: functions/cloudwatch_events
+      Role: !GetAtt CloudwatchEventsRole.Arn
+      Timeout: 120
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailureQueue.Arn}
+      Events:
+        Alarms:
+          Type: EventBridgeRule
+          Properties:
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Pattern:
+              source: [aws.cloudwatch]
+              detail-type: [CloudWatch Alarm State Change]
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+        Snapshots:
+          Type: Schedule
+          Properties:
+            Schedule: !Sub rate(${SnapshotMinutes} minutes)
+            DeadLetterConfig: {Arn: !GetAtt FailureQueue.Arn}
+            Input: '{"schedule": "snapshots"}'
+
+  # Lambda deactivates a function in a VPC after 14 idle days, so these three are called daily.
+
+  RepairFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-repair
+      Description: Observes one cluster, plans, and applies the plan.
+      CodeUri: functions/repair
+      Role: !GetAtt RepairRole.Arn
+      Timeout: 600
+      Environment:
+        Variables:
+          REQUORUM_SUBNETS: !Join [",", !Ref SubnetIds]
+          REQUORUM_KMS_KEYS: !Join [",", !Ref KmsKeyArns]
+          REQUORUM_SNAPSHOT_MINUTES: !Ref SnapshotMinutes
+      VpcConfig: {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailureQueue.Arn}
+      Events:
+        KeepActive:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 day)
+            Input: '{"action": "ping"}'
+
+  SnapshotFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-snapshot
+      Description: Streams one cluster's snapshots to the bucket, and prunes old ones.
+      CodeUri: functions/snapshot
+      Role: !GetAtt SnapshotRole.Arn
+      Timeout: 900
+      MemorySize: 1024
+      Environment:
+        Variables:
+          # Each part's buffer goes back to the system, so the heap does not creep with the size.
+          MALLOC_MMAP_THRESHOLD_: "1048576"
+      VpcConfig: {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}
+      EventInvokeConfig:
+        MaximumEventAgeInSeconds: 3600
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailureQueue.Arn}
+      Events:
+        KeepActive:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 day)
+            Input: '{"action": "ping"}'
+
+  OperateFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile, ContextPath: functions}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-operate
+      Description: Answers the CLI and sam remote invoke.
+      CodeUri: functions/operate
+      Role: !GetAtt OperateRole.Arn
+      Timeout: 120
+      MemorySize: 1024
+      VpcConfig: {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}
+      Events:
+        KeepActive:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 day)
+            Input: '{"action": "ping"}'
+
+  # Permissions. Statements whose Sid starts with Lambda are used by the service, not by the code.
+
+  LambdaPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What Lambda needs to keep a function's logs and failed events.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LambdaLogs
+            Effect: Allow
+            Action: [logs:CreateLogStream, logs:PutLogEvents]
+            Resource: !GetAtt Logs.Arn
+          - Sid: LambdaFailures
+            Effect: Allow
+            Action: sqs:SendMessage
+            Resource: !GetAtt FailureQueue.Arn
+
+  VpcPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What a function needs to run in the VPC and to log in to a cluster.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LambdaNetworkInterfaces
+            Effect: Allow
+            Action:
+              - ec2:CreateNetworkInterface
+              - ec2:DeleteNetworkInterface
+              - ec2:DescribeNetworkInterfaces
+              - ec2:DescribeSubnets
+              - ec2:AssignPrivateIpAddresses
+              - ec2:UnassignPrivateIpAddresses
+            Resource: "*"
+            Condition:
+              "Null": {lambda:SourceFunctionArn: "true"}
+          - Sid: ReadClusterFiles
+            Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub ${Bucket.Arn}/clusters/*
+          # Without a prefix, because S3 otherwise reports a missing cluster file as a refusal.
+          - Sid: ListTheBucket
+            Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt Bucket.Arn
+          - Sid: ReadSecrets
+            Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:requorum/*
+          - !If
+            - HasKmsKeys
+            - Sid: DecryptSecrets
+              Effect: Allow
+              Action: kms:Decrypt
+              Resource: !Ref KmsKeyArns
+              Condition:
+                StringLike: {kms:ViaService: secretsmanager.*}
+            - !Ref AWS::NoValue
+
+  ObservePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What a function reads to observe a cluster.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Describe
+            Effect: Allow
+            Action:
+              - autoscaling:DescribeAutoScalingGroups
+              - autoscaling:DescribeLifecycleHooks
+              - autoscaling:DescribeWarmPool
+              - ec2:DescribeInstances
+              - ec2:DescribeVolumes
+            Resource: "*"
+          - Sid: ReadTheTable
+            Effect: Allow
+            Action: [dynamodb:BatchGetItem, dynamodb:Query]
+            Resource: !GetAtt Table.Arn
+          - Sid: FindReports
+            Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub ${Table.Arn}/index/by-sort-key
+
+  NamesPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: What a function reads to judge records, and the names in certificate requests.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ReadDomains
+            Effect: Allow
+            Action: [ec2:DescribeDhcpOptions, ec2:DescribeVpcs]
+            Resource: "*"
+          - Sid: ReadRecords
+            Effect: Allow
+            Action: route53:ListResourceRecordSets
+            Resource: !Split
+              - ","
+              - !Join ["", ["arn:*:route53:::hostedzone/", !Join [",arn:*:route53:::hostedzone/", !Ref HostedZoneIds]]]
+
+  InstanceEventsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy]
+      Policies:
+        - PolicyName: instance-events
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["route#*"]
+              - Sid: Invoke
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [!GetAtt RepairFunction.Arn, !GetAtt SnapshotFunction.Arn]
+
+  LifecycleEventsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy]
+      Policies:
+        - PolicyName: lifecycle-events
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["route#*"]
+              - Sid: Invoke
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [!GetAtt RepairFunction.Arn]
+
+  CloudwatchEventsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy]
+      Policies:
+        - PolicyName: cloudwatch-events
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: FindTheCluster
+                Effect: Allow
+                Action: dynamodb:Query
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["route#*"]
+              - Sid: ListClusters
+                Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+                Condition:
+                  StringLike:
+                    s3:prefix: ["clusters/"]
+              - Sid: Invoke
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [!GetAtt RepairFunction.Arn, !GetAtt SnapshotFunction.Arn]
+
+  RepairRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy, !Ref VpcPolicy, !Ref ObservePolicy, !Ref NamesPolicy]
+      Policies:
+        - PolicyName: repair
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: KeepState
+                Effect: Allow
+                Action:
+                  - dynamodb:ConditionCheckItem
+                  - dynamodb:BatchWriteItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["cluster#*", "instance#*", "journal#*", "lease#*", "route#*"]
+              - Sid: ExamineSubnets
+                Effect: Allow
+                Action: ec2:DescribeSubnets
+                Resource: "*"
+              - Sid: MoveVolumes
+                Effect: Allow
+                Action: [ec2:AttachVolume, ec2:DetachVolume]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:volume/*
+                  - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*
+                Condition:
+                  StringEquals: {aws:ResourceTag/requorum:managed: "true"}
+              - Sid: TagVolumes
+                Effect: Allow
+                Action: [ec2:CreateTags, ec2:DeleteTags]
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:volume/*
+                Condition:
+                  StringEquals: {aws:ResourceTag/requorum:managed: "true"}
+              - Sid: CreateVolumes
+                Effect: Allow
+                Action: ec2:CreateVolume
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:volume/*
+                Condition:
+                  StringEquals: {aws:RequestTag/requorum:managed: "true"}
+                  Bool: {ec2:Encrypted: "true"}
+              - Sid: TagNewVolumes
+                Effect: Allow
+                Action: ec2:CreateTags
+                Resource: !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:volume/*
+                Condition:
+                  StringEquals: {ec2:CreateAction: CreateVolume}
+              - !If
+                - HasKmsKeys
+                - Sid: EncryptVolumes
+                  Effect: Allow
+                  Action:
+                    - kms:CreateGrant
+                    - kms:Decrypt
+                    - kms:DescribeKey
+                    - kms:GenerateDataKeyWithoutPlaintext
+                    - kms:ReEncrypt*
+                  Resource: !Ref KmsKeyArns
+                  Condition:
+                    StringLike: {kms:ViaService: ec2.*}
+                - !Ref AWS::NoValue
+              - Sid: SteerGroups
+                Effect: Allow
+                Action:
+                  - autoscaling:CompleteLifecycleAction
+                  - autoscaling:RecordLifecycleActionHeartbeat
+                  - autoscaling:SetDesiredCapacity
+                  - autoscaling:SetInstanceHealth
+                  - autoscaling:SetInstanceProtection
+                  - autoscaling:TerminateInstanceInAutoScalingGroup
+                Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*
+                Condition:
+                  StringEquals: {aws:ResourceTag/requorum:managed: "true"}
+              - Sid: ChangeRecords
+                Effect: Allow
+                Action: route53:ChangeResourceRecordSets
+                Resource: !Split
+                  - ","
+                  - !Join ["", ["arn:*:route53:::hostedzone/", !Join [",arn:*:route53:::hostedzone/", !Ref HostedZoneIds]]]
+                Condition:
+                  ForAllValues:StringLike:
+                    route53:ChangeResourceRecordSetsNormalizedRecordNames: !Ref RecordNames
+                  ForAllValues:StringEquals:
+                    route53:ChangeResourceRecordSetsRecordTypes: [A, AAAA, SRV]
+              - Sid: Alert
+                Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref Topic
+              - Sid: Announce
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default
+                Condition:
+                  StringEquals: {events:source: requorum}
+              - Sid: Invoke
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [!GetAtt SnapshotFunction.Arn]
+
+  SnapshotRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy, !Ref VpcPolicy, !Ref ObservePolicy]
+      Policies:
+        - PolicyName: snapshot
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: WriteTheJournal
+                Effect: Allow
+                Action: dynamodb:BatchWriteItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["journal#*"]
+              - Sid: KeepSnapshots
+                Effect: Allow
+                Action: [s3:AbortMultipartUpload, s3:DeleteObject, s3:PutObject]
+                Resource: !Sub ${Bucket.Arn}/snapshots/*
+
+  OperateRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref LambdaPolicy, !Ref VpcPolicy, !Ref ObservePolicy, !Ref NamesPolicy]
+      Policies:
+        - PolicyName: operate
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: PauseAndRequest
+                Effect: Allow
+                Action: [dynamodb:DeleteItem, dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["cluster#*"]
+              - Sid: WriteTheJournal
+                Effect: Allow
+                Action: dynamodb:BatchWriteItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["journal#*"]
+              - Sid: Invoke
+                Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: [!GetAtt RepairFunction.Arn, !GetAtt SnapshotFunction.Arn]
+
+  MastersPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: For the role of every master that runs requorum-agent.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: ReadAssignments
+            Effect: Allow
+            Action: dynamodb:Query
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys: ["instance#*"]
+          - Sid: WriteOwnReport
+            Effect: Allow
+            Action: dynamodb:PutItem
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringEquals:
+                dynamodb:LeadingKeys: ["${aws:userid}"]
+          - Sid: Download
+            Effect: Allow
+            Action: s3:GetObject
+            Resource:
+              - !Sub ${Bucket.Arn}/agent/*
+              - !Sub ${Bucket.Arn}/snapshots/*
+
+  # Monitoring. Each alarm watches the worst of the stack's clusters.
+
+  HoldAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        The repair of a cluster has stopped and needs a person. Next: requorum status
+      Namespace: requorum
+      MetricName: Holds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 10
+      DatapointsToAlarm: 5
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  DegradedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A cluster has been short of a member for over 15 minutes. Next: requorum status
+      Namespace: requorum
+      MetricName: DegradedSeconds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Topic]
+
+  OldSnapshotAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A cluster has missed three snapshots in a row. Next: requorum doctor
+      Metrics:
+        - Id: missed
+          Expression: !Sub age / 60 / ${SnapshotMinutes}
+        - Id: age
+          ReturnData: false
+          MetricStat:
+            Stat: Maximum
+            Period: 300
+            Metric:
+              Namespace: requorum
+              MetricName: SnapshotAgeSeconds
+              Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 2.5
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Topic]
+
+  CertificateAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: >-
+        A CA, a member's certificate or the functions' own expires within 14 days.
+        Next: requorum doctor
+      Namespace: requorum
+      MetricName: CertificateDaysLeft
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Minimum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 14
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Topic]
+
+  FailureQueueAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        An event could not be handled, and is kept with its error.
+        Next: aws sqs receive-message --queue-url ${FailureQueue}
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt FailureQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+      AlarmActions: [!Ref Topic]
+
+  SilentSweepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        No sweep has run for 15 minutes, so a lost master may go unnoticed.
+        Next: aws logs tail ${Logs}
+      Namespace: requorum
+      MetricName: Sweeps
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref Topic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
+            "${HoldAlarm.Arn}", "${DegradedAlarm.Arn}", "${OldSnapshotAlarm.Arn}",
+            "${CertificateAlarm.Arn}", "${FailureQueueAlarm.Arn}", "${SilentSweepAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Healthy members", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"HealthyMembers\"', 'Minimum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Holds", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"Holds\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Seconds degraded", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"DegradedSeconds\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Seconds to repair", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"RepairSeconds\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Age of the newest snapshot, in seconds", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"SnapshotAgeSeconds\"', 'Maximum', 300)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Days until a certificate expires", "region": "${AWS::Region}", "metrics": [[{"id": "e1", "expression":
+            "SEARCH('{requorum,Cluster,Stack} Stack=\"${AWS::StackName}\" MetricName=\"CertificateDaysLeft\"', 'Minimum', 3600)"}]]}},
+          {"type": "log", "width": 24, "height": 9, "properties": {
+            "title": "Journal", "region": "${AWS::Region}", "view": "table", "query":
+            "SOURCE '${Logs}' | filter ispresent(kind) | fields @timestamp, cluster, incident, kind, message, because | sort @timestamp desc | limit 100"}}
+        ]}
+
+Outputs:
+  Table:
+    Description: The table of leases, ledgers, journals, assignments and reports.
+    Value: !Ref Table
+  Bucket:
+    Description: The bucket of cluster files and snapshots.
+    Value: !Ref Bucket
+  Topic:
+    Description: Subscribe to this topic for holds and alarms.
+    Value: !Ref Topic
+  FailureQueue:
+    Description: Events that could not be handled.
+    Value: !Ref FailureQueue
+  MastersPolicy:
+    Description: Attach this policy to the masters' role.
+    Value: !Ref MastersPolicy
+  OperateFunction:
+    Description: The function that the CLI calls.
+    Value: !Ref OperateFunction
+  RepairFunction:
+    Description: The function that repairs.
+    Value: !Ref RepairFunction
+  SnapshotFunction:
+    Description: The function that takes snapshots.
+    Value: !Ref SnapshotFunction
+  LogGroup:
+    Description: The logs of all the functions.
+    Value: !Ref Logs
