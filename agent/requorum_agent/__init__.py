@@ -1,0 +1,1 @@
+"""Runs on each master: mounts volumes, makes keys, runs etcd as told, and reports."""

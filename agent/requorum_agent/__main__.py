@@ -1,0 +1,4 @@
+from requorum_agent.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The agent's four AWS calls."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import botocore.session
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from pydantic import ValidationError
+
+from requorum.model.errors import Refused, Unavailable
+from requorum.model.mail import FORMAT, Assignment, Grant, Mailbox, Report, mailbox_key
+
+# The next tick is the retry, and a call that hangs would hide a `stop`.
+_QUICK = Config(connect_timeout=2, read_timeout=3, retries={"total_max_attempts": 1})
+_PATIENT = Config(connect_timeout=5, read_timeout=30, retries={"mode": "standard"})
+_REPORT_LIFETIME = 7 * 86400
+
+
+class Aws:
+    def __init__(self, instance_id: str, table: str, region: str | None = None) -> None:
+        self._instance_id = instance_id
+        self._table = table
+        self._region = region
+        self._user_id: str | None = None
+
+    def read(self) -> Mailbox:
+        with self._calling("read the assignment"):
+            items = self._dynamodb.query(
+                TableName=self._table,
+                KeyConditionExpression="pk = :pk",
+                ExpressionAttributeValues={":pk": {"S": mailbox_key(self._instance_id)}},
+                ConsistentRead=True,
+            )["Items"]
+        assignment, grants = None, {}
+        for item in items:
+            key, body = item["sk"]["S"], item.get("body", {}).get("S", "")
+            if key == "assignment":
+                assignment = _parse(Assignment, key, body)
+            elif key.startswith("grant#"):
+                # Its requests stay unanswered, and it must not hide a `stop`.
+                with suppress(Refused):
+                    grants[key.removeprefix("grant#")] = _parse(Grant, key, body)
+        return Mailbox(assignment=assignment, grants=grants)
+
+    def send(self, report: Report) -> None:
+        with self._calling("send the report"):
+            if self._user_id is None:
+                self._user_id = self._client("sts", _QUICK).get_caller_identity()["UserId"]
+            item = {
+                "pk": {"S": self._user_id},
+                "sk": {"S": f"report#{self._instance_id}"},
+                "body": {"S": report.model_dump_json()},
+                "expires": {"N": str(int(report.at) + _REPORT_LIFETIME)},
+            }
+            self._dynamodb.put_item(TableName=self._table, Item=item)
+
+    def download(self, bucket: str, key: str) -> Iterator[bytes]:
+        with self._calling(f"download {key}"):
+            # This runs in another thread, and a session is not safe to share.
+            session = botocore.session.get_session()
+            s3: Any = session.create_client("s3", self._region, config=_PATIENT)
+            yield from s3.get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(1 << 20)
+
+    @cached_property
+    def _session(self) -> botocore.session.Session:
+        return botocore.session.get_session()
+
+    @cached_property
+    def _dynamodb(self) -> Any:
+        return self._client("dynamodb", _QUICK)
+
+    def _client(self, service: str, config: Config) -> Any:
+        # A client made before the instance's role is visible would stay without credentials.
+        if self._session.get_credentials() is None:
+            raise Unavailable("this instance has no AWS credentials; give it an instance profile")
+        return self._session.create_client(service, self._region, config=config)
+
+    @contextmanager
+    def _calling(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except ClientError as error:
+            code = error.response.get("Error", {}).get("Code", "")
+            if code.startswith("AccessDenied"):
+                # The instance may have been given another role, and with it another key.
+                self._user_id = None
+            raise Unavailable(f"cannot {what}: {code}") from None
+        except BotoCoreError as error:
+            raise Unavailable(f"cannot {what}: {error}") from None
+
+
+def _parse(model: type[Assignment] | type[Grant], key: str, body: str) -> Any:
+    try:
+        parsed = model.model_validate_json(body)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"])) or "its JSON"
+        raise Refused(f"the {key} item is not understood, at {where}; upgrade the agent") from None
+    if parsed.format > FORMAT:
+        raise Refused(f"the {key} item has format {parsed.format}; upgrade the agent")
+    return parsed

@@ -1,0 +1,106 @@
+"""What a mounted volume holds."""
+
+import fcntl
+import itertools
+import os
+import struct
+import time
+from pathlib import Path
+
+from requorum.model.mail import Data
+from requorum_agent import durable
+from requorum_agent.data import backend, wal
+from requorum_agent.data.frames import Damaged
+from requorum_agent.host import Mount
+
+MEMBER = "member"
+SET_ASIDE = "set-aside"
+RESTORING = "restoring"
+_OWN = {MEMBER, SET_ASIDE, RESTORING, "lost+found"}
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+def examine(member: Path) -> tuple[Data, wal.Log | None]:
+    """Check the data of a member that is not running."""
+    log = wal.identify(member)
+    if log is None:
+        return Data(kind="damaged", detail="no log names a member"), None
+    try:
+        wal.verify(member, log)
+        if (applied := backend.applied_index(member / "snap" / "db")) > log.index:
+            raise Damaged(f"the log ends at entry {log.index}, but {applied} was applied")
+    except Damaged as damage:
+        return _intact(log).but(kind="damaged", detail=str(damage)), None
+    return _intact(log), log
+
+
+class VolumeDisk:
+    def __init__(self) -> None:
+        self._checked: dict[str, tuple[object, Data]] = {}
+        self._followed: dict[str, wal.Log | None] = {}
+
+    def read(self, mount: Mount, *, live: bool) -> Data:
+        # A listing that fails raises, so a disk that cannot be read is never taken for blank.
+        names = set(os.listdir(mount.path))
+        member = mount.path / MEMBER
+        if MEMBER not in names:
+            if others := sorted(names - _OWN):
+                return Data(kind="foreign", detail=f"it holds {ascii(others[0])[:80]} and no log")
+            return Data(kind="blank")
+        if live:
+            return self._follow(mount, member)
+        # Reading a long log takes seconds, so it is read again only when a file has changed.
+        stamp = _stamp(member)
+        if self._checked.get(mount.volume_id, (None,))[0] != stamp:
+            data, log = examine(member)
+            self._checked[mount.volume_id] = (stamp, data)
+            self._followed[mount.volume_id] = log
+        return self._checked[mount.volume_id][1]
+
+    def in_use(self, mount: Mount) -> bool:
+        # Asking for the lock, even for a moment, could make an etcd that is starting fail.
+        query = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+        for path in wal.segments(mount.path / MEMBER)[-2:]:
+            with path.open("rb") as file:
+                if _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, query))[0] != fcntl.F_UNLCK:
+                    return True
+        return False
+
+    def set_aside(self, mount: Mount, label: str) -> None:
+        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{label}"
+        names = (f"{name}-{n}" if n else name for n in itertools.count())
+        folders = (mount.path / SET_ASIDE / name for name in names)
+        folder = next(folder for folder in folders if not folder.exists())
+        durable.make_folder(folder)
+        self._followed.pop(mount.volume_id, None)
+        durable.move(mount.path / MEMBER, folder / MEMBER)
+
+    def _follow(self, mount: Mount, member: Path) -> Data:
+        if (found := wal.identify(member)) is None:
+            return Data(kind="blank", detail="etcd has not written its log yet")
+        if mount.behind:
+            return _intact(found).but(detail="only its identity was read")
+        volume_id = mount.volume_id
+        log = self._followed.get(volume_id)
+        if log is None or (log.member_id, log.cluster_id) != (found.member_id, found.cluster_id):
+            log = self._followed[volume_id] = found
+        try:
+            wal.follow(member, log)
+        except Damaged:
+            del self._followed[volume_id]
+        return _intact(log)
+
+
+def _intact(log: wal.Log) -> Data:
+    return Data(
+        kind="intact",
+        member_id=f"{log.member_id:x}",
+        cluster_id=f"{log.cluster_id:x}",
+        term=log.term,
+        index=log.index,
+    )
+
+
+def _stamp(member: Path) -> object:
+    stats = ((path, path.stat()) for path in sorted(member.glob("*/*")))
+    return [(path, stat.st_ino, stat.st_size, stat.st_ctime_ns) for path, stat in stats]

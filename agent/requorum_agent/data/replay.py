@@ -1,0 +1,80 @@
+"""Turning a stopped member's data into a database that holds every write in its log."""
+
+import json
+import subprocess
+import threading
+from pathlib import Path
+
+from requorum.model.errors import Refused
+from requorum_agent import programs
+from requorum_agent.data import disk, frames, wal
+
+_READY = "ready to serve client requests"
+_PATIENCE = 1800
+_CONFIGURATION_CHANGE, _ADD_VOTER = 1, 0
+
+
+def replay(etcd: Path, member: Path, scratch: Path, quota: str | None) -> Path:
+    """Replay a copy of `member` inside `scratch`, and return the copy's database."""
+    copy = scratch / "copy" / disk.MEMBER
+    copy.parent.mkdir(mode=0o700)
+    programs.run("cp", "-R", "--sparse=always", member, copy, timeout=_PATIENCE)
+    data, log = disk.examine(copy)
+    if log is None:
+        raise Refused(f"the data cannot be restored from: {data.detail}")
+    _commit_tail(log)
+    # The copy has no TLS and no password, so it listens only on sockets in this private folder.
+    command = [
+        str(etcd),
+        "--name=replay",
+        f"--data-dir={copy.parent}",
+        "--force-new-cluster",
+        "--listen-peer-urls=unix://peer:0",
+        "--listen-client-urls=unix://client:0",
+        "--advertise-client-urls=unix://client:0",
+        "--heartbeat-interval=20",
+        "--election-timeout=200",
+        *([f"--quota-backend-bytes={quota}"] if quota else []),
+    ]
+    _run_until_ready(command, scratch)
+    return copy / "snap" / "db"
+
+
+def _commit_tail(log: wal.Log) -> None:
+    """A member learns of a commit only after the leader has acknowledged the write, and
+    `--force-new-cluster` drops whatever the member did not know to be committed."""
+    term, index = max(log.state[0], log.term), log.index + 1
+    # A learner cannot lead itself. For a voter, etcd takes this promotion as a no-op.
+    context = json.dumps({"id": log.member_id, "isPromote": True}).encode()
+    change = frames.encode_message(0, _ADD_VOTER, log.member_id, data=context)
+    entry = frames.encode_message(_CONFIGURATION_CHANGE, term, index, data=change)
+    state = frames.encode_numbers(term, log.state[1], index)
+    wal.append(log, [(frames.ENTRY, entry), (frames.STATE, state)])
+
+
+def _run_until_ready(command: list[str], scratch: Path) -> None:
+    """etcd is ready once an entry of its own is applied, which is after all those before it."""
+    ready, last = False, ""
+    with subprocess.Popen(
+        command,
+        cwd=scratch,
+        env=programs.environment(),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        assert process.stdout is not None
+        watchdog = threading.Timer(_PATIENCE, process.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        for line in process.stdout:
+            if _READY in line and not ready:
+                ready = True
+                process.terminate()
+            elif not last and ("panic" in line or "fatal" in line or " C | " in line):
+                last = line.strip()
+        watchdog.cancel()
+    if not ready:
+        raise Refused(f"etcd could not replay the log: {last[:400] or process.returncode}")

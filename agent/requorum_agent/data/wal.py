@@ -1,0 +1,146 @@
+"""Whose write-ahead log this is, how far it goes, and whether all of it is there."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from requorum_agent.data import frames
+from requorum_agent.data.frames import Damaged, Segment
+
+# etcd reserves this much for a segment, so a shorter last segment has been cut.
+SEGMENT_BYTES = 64_000_000
+# Bounds the time that a check takes. etcd verifies any older segments itself when it starts.
+MAX_SEGMENTS = 8
+_SEGMENT = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.wal")
+_SNAPSHOT = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.snap")
+
+
+@dataclass
+class Log:
+    """A log, as far as it has been read."""
+
+    member_id: int
+    cluster_id: int
+    # Of the last entry.
+    term: int = 0
+    index: int = 0
+    # The last hard state: term, vote and commit index.
+    state: tuple[int, int, int] = (0, 0, 0)
+    segment: Path | None = None
+    offset: int = 0
+    crc: int | None = None
+
+
+def segments(member: Path) -> list[Path]:
+    return _named(member / "wal", _SEGMENT)
+
+
+def identify(member: Path) -> Log | None:
+    """The identity in the newest segment whose head can be read."""
+    for path in reversed(segments(member)[-MAX_SEGMENTS:]):
+        for kind, data in Segment(path, limit=frames.SECTOR).records():
+            if kind == frames.METADATA:
+                try:
+                    member_id, cluster_id = frames.numbers(data, 2)
+                except Damaged:
+                    break
+                return Log(member_id, cluster_id)
+    return None
+
+
+def verify(member: Path, log: Log) -> None:
+    """Read into `log` what etcd would replay. Raises `Damaged`; a torn last write is no damage."""
+    needed = _needed(member)
+    log.index = max(_first_index(needed[0]) - 1, 0)
+    for path in needed:
+        segment = Segment(path)
+        segment.crc = log.crc
+        _read(segment, path, log)
+        if segment.offset == 0:
+            raise Damaged(f"{path.name} does not continue the log")
+        last = path == needed[-1]
+        if last and segment.size < SEGMENT_BYTES and not _repaired(path):
+            raise Damaged(f"{path.name} is cut short, at {segment.size} bytes")
+        if not segment.ends_cleanly() and not (last and segment.is_torn()):
+            raise Damaged(f"{path.name} has a bad record at byte {segment.offset}")
+    if log.state[2] > log.index:
+        raise Damaged(f"the log ends at entry {log.index}, but {log.state[2]} was committed")
+
+
+def follow(member: Path, log: Log) -> None:
+    """Read what a running etcd has added to its newest segment since the last call."""
+    path = segments(member)[-1]
+    if path != log.segment:
+        log.offset, log.crc = 0, None
+        log.index = max(log.index, _first_index(path) - 1)
+    segment = Segment(path, log.offset)
+    segment.crc = log.crc
+    _read(segment, path, log)
+
+
+def append(log: Log, records: list[tuple[int, bytes]]) -> None:
+    """Add records to a verified log, in place of any torn write. Only ever for a copy."""
+    assert log.segment is not None and log.crc is not None
+    with log.segment.open("r+b") as file:
+        file.truncate(log.offset)
+        file.seek(log.offset)
+        for kind, data in records:
+            log.crc = frames.extend(log.crc, data)
+            log.offset += file.write(frames.encode_frame(kind, log.crc, data))
+        file.truncate(max(log.offset, SEGMENT_BYTES))
+
+
+def _read(segment: Segment, path: Path, log: Log) -> None:
+    # Only the last entry and the last state matter, and decoding all would double the time.
+    last: dict[int, bytes] = {}
+    for kind, data in segment.records():
+        if kind == frames.SNAPSHOT:
+            _advance(log, last)
+            index, term = frames.numbers(data, 2)
+            if index >= log.index:
+                log.term, log.index = term, index
+        elif kind == frames.METADATA and frames.numbers(data, 2) != [log.member_id, log.cluster_id]:
+            raise Damaged(f"{path.name} belongs to another member")
+        last[kind] = data
+    _advance(log, last)
+    log.segment, log.offset, log.crc = path, segment.offset, segment.crc
+
+
+def _advance(log: Log, last: dict[int, bytes]) -> None:
+    if frames.ENTRY in last:
+        _, log.term, log.index = frames.numbers(last.pop(frames.ENTRY), 3)
+    if frames.STATE in last:
+        term, vote, commit = frames.numbers(last.pop(frames.STATE), 3)
+        log.state = (term, vote, commit)
+
+
+def _needed(member: Path) -> list[Path]:
+    """The segments from the newest raft snapshot on."""
+    paths = segments(member)
+    snapshots = _named(member / "snap", _SNAPSHOT)
+    start = _first_index(snapshots[-1]) if snapshots else 0
+    earlier = [path for path in paths if _first_index(path) <= start]
+    if not earlier:
+        raise Damaged(f"no segment of the log goes back to entry {start}")
+    needed = paths[paths.index(earlier[-1]) :]
+    numbers = [int(path.name[:16], 16) for path in needed]
+    if numbers[-1] - numbers[0] != len(numbers) - 1:
+        raise Damaged("a segment is missing from the middle of the log")
+    return needed[-MAX_SEGMENTS:]
+
+
+def _repaired(path: Path) -> bool:
+    # When etcd drops a torn write it shortens the segment, and leaves this copy beside it.
+    return path.with_name(f"{path.name}.broken").exists()
+
+
+def _first_index(path: Path) -> int:
+    return int(path.name[17:33], 16)
+
+
+def _named(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(os.listdir(folder)) if pattern.fullmatch(name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,74 @@
+"""The units that mount a volume and run etcd on it, with or without the agent."""
+
+from pathlib import Path
+
+from requorum_agent import durable, programs
+from requorum_agent.host import Service
+
+_MOUNT = """\
+# Written by requorum-agent. Only etcd's unit asks for it, so a missing volume never fails a boot.
+[Unit]
+Description=etcd data on {volume_id}
+
+[Mount]
+What={device}
+Where={path}
+Type={kind}
+Options={options}
+"""
+
+
+class Systemd:
+    def __init__(self, units: Path) -> None:
+        self._units = units
+
+    def service(self, etcd: str) -> Service:
+        return Service(self._show(etcd)["MainPID"] != "0", self._link(etcd).is_symlink())
+
+    def start(self, etcd: str) -> None:
+        programs.run("systemctl", "start", _unit(etcd))
+
+    def enable(self, etcd: str) -> None:
+        # `systemctl enable` makes the same link, but does not wait for it to reach the disk.
+        link = self._link(etcd)
+        if not link.is_symlink():
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to("../requorum-etcd@.service")
+            durable.sync(link.parent)
+
+    def stop(self, etcd: str) -> None:
+        durable.remove(self._link(etcd))
+        if self._show(etcd)["ActiveState"] not in ("inactive", "failed"):
+            programs.run("systemctl", "stop", _unit(etcd))
+
+    def keeps_mounted(self, path: Path, volume_id: str) -> bool:
+        return f" on {volume_id}\n" in (durable.read(self._mount_unit(path)) or "")
+
+    def keep_mounted(
+        self, path: Path, volume_id: str, device: Path, kind: str, options: str
+    ) -> None:
+        text = _MOUNT.format(
+            volume_id=volume_id, device=device, path=path, kind=kind, options=options
+        )
+        durable.write(self._mount_unit(path), text, 0o644)
+        programs.run("systemctl", "daemon-reload")
+
+    def forget_mount(self, path: Path) -> None:
+        if self._mount_unit(path).exists():
+            durable.remove(self._mount_unit(path))
+            programs.run("systemctl", "daemon-reload")
+
+    def _show(self, etcd: str) -> dict[str, str]:
+        output = programs.run("systemctl", "show", "--property=ActiveState,MainPID", _unit(etcd))
+        return dict(line.split("=", 1) for line in output.splitlines())
+
+    def _link(self, etcd: str) -> Path:
+        return self._units / "multi-user.target.wants" / _unit(etcd)
+
+    def _mount_unit(self, path: Path) -> Path:
+        parts = (part.replace("-", r"\x2d") for part in path.parts[1:])
+        return self._units / f"{'-'.join(parts)}.mount"
+
+
+def _unit(etcd: str) -> str:
+    return f"requorum-etcd@{etcd}.service"

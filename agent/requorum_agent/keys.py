@@ -1,0 +1,168 @@
+"""Keys that never leave the host, their requests, and the certificates that answer them."""
+
+import hashlib
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import NameOID
+
+from requorum.model.base import Time
+from requorum.model.mail import Duty, Grant, Purpose
+from requorum_agent import durable
+from requorum_agent.ports import Credentials
+
+_PEM = serialization.Encoding.PEM
+_REQUEST = "-----BEGIN CERTIFICATE REQUEST-----"
+_MAX_COMMON_NAME = 64
+
+
+@dataclass(frozen=True)
+class KeyFiles:
+    state_folder: Path
+    etcd: str
+
+    @property
+    def ca(self) -> Path:
+        return self.state_folder / self.etcd / "tls" / "ca.pem"
+
+    def pair(self, purpose: Purpose) -> Path:
+        """A certificate and its key in one file, so that one rename replaces both."""
+        return self.ca.with_name(f"{purpose}.pem")
+
+    def pending(self, purpose: Purpose) -> Path:
+        """A new key and the request for it."""
+        return self.ca.with_name(f"{purpose}.pending")
+
+
+class FileKeys:
+    """etcd reads its certificate at each handshake, so a renewal needs no restart."""
+
+    def __init__(self, state_folder: Path) -> None:
+        self._state_folder = state_folder
+        self._not_before: dict[Path, Time] = {}
+
+    def refresh(self, etcd: str, duty: Duty, grant: Grant | None, now: Time) -> Credentials:
+        if duty.tls == "none" or not duty.host:
+            return Credentials(ready=duty.tls == "none")
+        files = KeyFiles(self._state_folder, etcd)
+        purposes: list[Purpose] = ["server", "peer"]
+        purposes += ["metrics"] if duty.metrics_port else []
+        requests, installed, problem = {}, {}, None
+        for purpose in purposes:
+            try:
+                self._install(files, purpose, duty, grant, now)
+            except ValueError as error:
+                problem = f"the granted {purpose} certificate is refused: {error}"
+            certificate = _certificate(files.pair(purpose)) if files.ca.exists() else None
+            if certificate and x509.DNSName(duty.host) in _names(certificate):
+                installed[purpose] = certificate
+            if self._is_due(files.pair(purpose), certificate, duty, now):
+                requests[purpose] = _request(files.pending(purpose), duty)
+            else:
+                durable.remove(files.pending(purpose))
+        expiries = [_expiry(certificate) for certificate in installed.values()]
+        return Credentials(
+            ready="server" in installed and "peer" in installed,
+            requests=requests,
+            expire=min(expiries) if len(expiries) == len(purposes) else None,
+            problem=problem,
+        )
+
+    def _install(
+        self, files: KeyFiles, purpose: Purpose, duty: Duty, grant: Grant | None, now: Time
+    ) -> None:
+        key, request = _pending(files.pending(purpose))
+        if not (request and grant and (issued := grant.issued.get(purpose))):
+            return
+        if issued.request_digest != hashlib.sha256(request.encode()).hexdigest():
+            return
+        certificate, *chain = x509.load_pem_x509_certificates(issued.certificate.encode())
+        if certificate.public_key() != x509.load_pem_x509_csr(request.encode()).public_key():
+            raise ValueError("it is for another key")
+        authorities = x509.load_pem_x509_certificates(grant.ca.encode())
+        if not any(_signed(certificate, issuer) for issuer in (*authorities, *chain)):
+            raise ValueError("the grant's CA did not sign it")
+        durable.write(files.ca, grant.ca)
+        durable.write(files.pair(purpose), f"{issued.certificate.strip()}\n{key}")
+        durable.remove(files.pending(purpose))
+        # A CA near its own end issues certificates that are due at once. Do not ask in a loop.
+        left = _expiry(certificate) - now
+        if left <= duty.renew_before or _names(certificate) != set(_wanted(duty)):
+            self._not_before[files.pair(purpose)] = now + min(3600, max(left / 4, 10))
+
+    def _is_due(
+        self, path: Path, certificate: x509.Certificate | None, duty: Duty, now: Time
+    ) -> bool:
+        if certificate is None or x509.DNSName(duty.host) not in _names(certificate):
+            return True
+        if now < self._not_before.get(path, 0):
+            return False
+        outdated = _names(certificate) != set(_wanted(duty))
+        return outdated or _expiry(certificate) - now <= duty.renew_before
+
+
+def _request(path: Path, duty: Duty) -> str:
+    """The same request until it is answered, or until the names change."""
+    _, request = _pending(path)
+    if request and _names(x509.load_pem_x509_csr(request.encode())) == set(_wanted(duty)):
+        return request
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = [x509.NameAttribute(NameOID.COMMON_NAME, duty.host[:_MAX_COMMON_NAME])]
+    request = (
+        x509.CertificateSigningRequestBuilder()
+        .subject_name(x509.Name(subject))
+        .add_extension(x509.SubjectAlternativeName(_wanted(duty)), critical=False)
+        .sign(key, hashes.SHA256())
+        .public_bytes(_PEM)
+        .decode()
+    )
+    secret = key.private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    durable.write(path, secret.decode() + request)
+    return request
+
+
+def _pending(path: Path) -> tuple[str, str]:
+    key, start, rest = (durable.read(path) or "").partition(_REQUEST)
+    try:
+        x509.load_pem_x509_csr((start + rest).encode())
+    except ValueError:
+        return "", ""
+    return key, start + rest
+
+
+def _wanted(duty: Duty) -> list[x509.GeneralName]:
+    addresses = dict.fromkeys(map(ipaddress.ip_address, duty.addresses))
+    return [x509.DNSName(duty.host), *map(x509.IPAddress, addresses)]
+
+
+def _names(holder: x509.Certificate | x509.CertificateSigningRequest) -> set[x509.GeneralName]:
+    try:
+        return set(holder.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
+    except x509.ExtensionNotFound:
+        return set()
+
+
+def _certificate(path: Path) -> x509.Certificate | None:
+    try:
+        return x509.load_pem_x509_certificate((durable.read(path) or "").encode())
+    except ValueError:
+        return None
+
+
+def _signed(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
+
+
+def _expiry(certificate: x509.Certificate) -> Time:
+    return certificate.not_valid_after_utc.timestamp()

@@ -1,0 +1,72 @@
+"""The `requorum-agent` command."""
+
+import argparse
+import fcntl
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from requorum.model.errors import Refused, RequorumError
+from requorum_agent import durable, wiring
+from requorum_agent.agent import Agent
+from requorum_agent.aws import Aws
+from requorum_agent.data.disk import VolumeDisk
+from requorum_agent.ec2 import metadata
+from requorum_agent.ec2.host import Ec2Host
+from requorum_agent.host import Host, Mount
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="requorum-agent", description="Runs etcd on this master as requorum assigns it."
+    )
+    commands = parser.add_subparsers(required=True)
+    serve = commands.add_parser("run", help="serve this EC2 instance")
+    serve.add_argument("--table", required=True, help="the stack's Table output")
+    serve.add_argument("--etcd", default="etcd", help="the etcd program (default: from PATH)")
+    serve.set_defaults(command=_serve)
+    inspect = commands.add_parser("inspect", help="say whose data a directory holds")
+    inspect.add_argument("directory", type=Path, help="the folder that holds member/")
+    inspect.set_defaults(command=_inspect)
+    arguments = parser.parse_args()
+    try:
+        arguments.command(arguments)
+    except (RequorumError, OSError) as error:
+        sys.exit(f"requorum-agent: {error}")
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    if (etcd := shutil.which(arguments.etcd)) is None:
+        raise Refused(f"there is no program {arguments.etcd}; install etcd, or pass --etcd")
+    identity = metadata.identity(os.environ)
+    run(Ec2Host(identity.instance_id, Path(etcd).absolute()), arguments.table, identity.region)
+
+
+def _inspect(arguments: argparse.Namespace) -> None:
+    disk, mount = VolumeDisk(), Mount("", arguments.directory, "read")
+    print(disk.read(mount, live=disk.in_use(mount)).model_dump_json())
+
+
+def run(host: Host, table: str, region: str | None = None) -> NoReturn:
+    """Serve until killed, which is safe at any moment."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("requorum-agent").setLevel(logging.INFO)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    durable.make_folder(host.state_folder)
+    with (host.state_folder / "agent.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refused("another requorum-agent is running on this host") from None
+        aws = Aws(host.instance_id, table, region)
+        ports = wiring.ports(host, aws, aws.download)
+        # A replacement's member waits for the first report, so ask etcd while the AWS client loads.
+        threading.Thread(target=ports.release, daemon=True).start()
+        agent = Agent(ports)
+        while True:
+            time.sleep(agent.tick())

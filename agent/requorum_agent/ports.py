@@ -1,0 +1,137 @@
+"""Every effect of the agent's decisions. A call that fails raises `RequorumError` or `OSError`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from requorum.model.base import EtcdId, Time, Tolerant
+from requorum.model.mail import Data, Duty, Grant, Mailbox, Peer, Purpose, Report
+from requorum_agent.host import Host, Mount
+
+
+class Mail(Protocol):
+    def read(self) -> Mailbox:
+        """This instance's assignment and grants."""
+
+    def send(self, report: Report) -> None: ...
+
+
+class Birth(Tolerant):
+    """This host's attempt to make a member, by a join, a bootstrap or a restore."""
+
+    volume_id: str
+    # Its log has been seen, so it may have acknowledged writes and is never made again.
+    done: bool = False
+
+
+class Memory(Tolerant):
+    """What the agent keeps across its own restarts and reboots."""
+
+    format: int = 1
+    instance_id: str = ""
+    generation: int = 0
+    # By member ID, which a bootstrap or a restore derives from its token.
+    births: dict[EtcdId, Birth] = {}
+
+
+class Notebook(Protocol):
+    def load(self) -> Memory:
+        """An empty memory if none was ever saved."""
+
+    def save(self, memory: Memory) -> None: ...
+
+
+class Disk(Protocol):
+    """etcd's data on a mounted volume."""
+
+    def read(self, mount: Mount, *, live: bool) -> Data:
+        """With `live`, the files are not at rest: a log that names its member counts as intact."""
+
+    def in_use(self, mount: Mount) -> bool:
+        """Whether some etcd, the agent's or not, has the log open."""
+
+    def set_aside(self, mount: Mount, label: str) -> None:
+        """Move the data out of etcd's way in one step, and keep it. The volume is then blank."""
+
+
+class Restorer(Protocol):
+    def prepare(self, mount: Mount, duty: Duty) -> bool:
+        """Work towards a restored copy beside the volume's data, which stays as it is.
+
+        Does not wait. True once the copy for `duty.member_id` is complete, which outlasts a crash.
+        """
+
+    def install(self, mount: Mount, duty: Duty) -> None:
+        """Make the complete copy the data of a blank volume, in one step."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    # etcd can start: it has certificates for its name, or needs none.
+    ready: bool
+    requests: dict[Purpose, str] = field(default_factory=dict)
+    expire: Time | None = None
+    problem: str | None = None
+
+
+class Keys(Protocol):
+    def refresh(self, etcd: str, duty: Duty, grant: Grant | None, now: Time) -> Credentials:
+        """Install what `grant` answers, and ask for whatever is missing or due."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: EtcdId
+    # Empty until the member has started.
+    name: str
+    peer_urls: tuple[str, ...]
+    is_learner: bool
+
+
+@dataclass(frozen=True)
+class Roster:
+    cluster_id: EtcdId
+    members: tuple[Listed, ...]
+
+
+class Peers(Protocol):
+    def rosters(self, etcd: str, duty: Duty) -> list[Roster]:
+        """The member list of each of `duty.peers` that answers. `Unavailable` if none does."""
+
+
+@dataclass(frozen=True)
+class FirstStart:
+    """Flags for one start on a blank volume: a bootstrap with `token`, a join without."""
+
+    peers: tuple[Peer, ...]
+    token: str | None = None
+
+
+class Launcher(Protocol):
+    def write(self, etcd: str, duty: Duty, mount: Mount, first: FirstStart | None = None) -> None:
+        """Set what `Host.start` and a boot run: etcd, if the log names `duty.member_id`.
+
+        On a volume with no log, the next start alone uses `first`, and any other does nothing.
+        A running etcd is not disturbed.
+        """
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    can_bump_revision: bool
+
+
+@dataclass(frozen=True)
+class Ports:
+    now: Callable[[], Time]
+    # The installed etcd. None if there is none.
+    release: Callable[[], Release | None]
+    host: Host
+    mail: Mail
+    notebook: Notebook
+    disk: Disk
+    restorer: Restorer
+    keys: Keys
+    peers: Peers
+    launcher: Launcher

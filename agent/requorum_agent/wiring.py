@@ -1,0 +1,29 @@
+"""The agent's ports on a real machine."""
+
+import time
+
+from requorum_agent.data.disk import VolumeDisk
+from requorum_agent.data.restore import Download, VolumeRestorer
+from requorum_agent.host import Host
+from requorum_agent.keys import FileKeys
+from requorum_agent.launcher import ScriptLauncher
+from requorum_agent.notebook import FileNotebook
+from requorum_agent.peers import HttpPeers
+from requorum_agent.ports import Mail, Ports
+from requorum_agent.programs import Installed
+
+
+def ports(host: Host, mail: Mail, download: Download) -> Ports:
+    installed = Installed(host.etcd_program)
+    return Ports(
+        now=time.time,
+        release=installed.release,
+        host=host,
+        mail=mail,
+        notebook=FileNotebook(host.state_folder),
+        disk=VolumeDisk(),
+        restorer=VolumeRestorer(host.etcd_program, installed.release, download),
+        keys=FileKeys(host.state_folder),
+        peers=HttpPeers(host.state_folder),
+        launcher=ScriptLauncher(host),
+    )
