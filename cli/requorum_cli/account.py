@@ -1,0 +1,167 @@
+"""The AWS account and the stack in it, with every failure put in one line."""
+
+import getpass
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import boto3
+from botocore import exceptions as aws
+from botocore.config import Config
+from pydantic import BaseModel, ValidationError
+
+from requorum_cli.exits import Exit, Stop
+
+Answer = TypeVar("Answer", bound=BaseModel)
+
+_EXPIRED = (
+    "ExpiredToken", "ExpiredTokenException", "RequestExpired", "InvalidClientTokenId",
+    "UnrecognizedClientException", "AuthFailure", "SignatureDoesNotMatch", "InvalidAccessKeyId",
+)  # fmt: skip
+_DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+_FUNCTION_ERRORS = {"BadInput": Exit.BAD_INPUT, "Refused": Exit.FAILED, "Conflict": Exit.FAILED}
+
+
+def code_of(error: aws.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+def _message_of(error: aws.ClientError) -> str:
+    return error.response.get("Error", {}).get("Message", "") or code_of(error)
+
+
+@contextmanager
+def aws_errors() -> Iterator[None]:
+    try:
+        yield
+    except (aws.NoCredentialsError, aws.PartialCredentialsError):
+        message = "no AWS credentials were found; run aws configure, or pass --profile"
+        raise Stop(message, Exit.UNKNOWN) from None
+    except aws.ProfileNotFound as error:
+        raise Stop(f"{error}; aws configure list-profiles shows those that exist") from None
+    except aws.NoRegionError:
+        raise Stop("no AWS region is set; pass --region, or set AWS_REGION") from None
+    except (aws.SSOError, aws.TokenRetrievalError):
+        raise Stop("the AWS SSO session has ended; run aws sso login", Exit.UNKNOWN) from None
+    except (aws.ConnectionError, aws.HTTPClientError) as error:
+        raise Stop(f"{error}; check the network and --region", Exit.UNKNOWN) from None
+    except aws.BotoCoreError as error:
+        raise Stop(" ".join(str(error).split()), Exit.UNKNOWN) from None
+    except aws.ClientError as error:
+        if code_of(error) in _EXPIRED:
+            message = f"AWS rejects these credentials ({code_of(error)}); sign in again"
+        elif code_of(error) in _DENIED:
+            message = f"these credentials may not call {error.operation_name}: {_message_of(error)}"
+        else:
+            message = f"{error.operation_name} failed ({code_of(error)}): {_message_of(error)}"
+        raise Stop(message, Exit.UNKNOWN) from None
+
+
+class Account:
+    def __init__(self, profile: str | None, region: str | None, stack: str) -> None:
+        self.stack = stack
+        self._session = boto3.Session(profile_name=profile, region_name=region)
+        self._clients: dict[str, Any] = {}
+
+    def client(self, service: Any) -> Any:
+        if service not in self._clients:
+            config = Config(
+                connect_timeout=3,
+                read_timeout=100 if service == "lambda" else 20,
+                retries={"mode": "standard", "total_max_attempts": 3},
+            )
+            self._clients[service] = self._session.client(service, config=config)
+        return self._clients[service]
+
+    def pages(self, service: str, call: str, key: str, **arguments: Any) -> Iterator[Any]:
+        for page in self.client(service).get_paginator(call).paginate(**arguments):
+            yield from page.get(key, ())
+
+    @property
+    def region(self) -> str:
+        return self._session.region_name
+
+    @property
+    def place(self) -> str:
+        return f"account {self._description['StackId'].split(':')[4]}, {self.region}"
+
+    @cached_property
+    def caller(self) -> str:
+        try:
+            return str(self.client("sts").get_caller_identity()["Arn"]).split(":", 5)[-1]
+        except (aws.ConnectionError, aws.HTTPClientError, aws.ClientError):
+            # STS being out of reach must not keep anyone from pausing.
+            return f"{getpass.getuser()} (local user)"
+
+    @cached_property
+    def _description(self) -> Any:
+        try:
+            return self.client("cloudformation").describe_stacks(StackName=self.stack)["Stacks"][0]
+        except aws.ClientError as error:
+            if code_of(error) != "ValidationError":
+                raise
+            raise Stop(
+                f"there is no stack {self.stack} in {self.region}; "
+                "pass --stack or --region, or deploy it with sam deploy --guided",
+                Exit.UNKNOWN,
+            ) from None
+
+    def output(self, key: str) -> str:
+        for output in self._description.get("Outputs", ()):
+            if output["OutputKey"] == key:
+                return str(output["OutputValue"])
+        raise Stop(
+            f"stack {self.stack} ({self._description['StackStatus']}) has no output {key}; "
+            "pass --stack with the name of a deployed requorum stack",
+            Exit.UNKNOWN,
+        )
+
+    def invoke(self, action: str, **fields: Any) -> Any:
+        given = {name: value for name, value in fields.items() if value is not None}
+        reply = self.client("lambda").invoke(
+            FunctionName=self.output("OperateFunction"),
+            Payload=json.dumps({"action": action, **given}).encode(),
+        )
+        answer = json.loads(reply["Payload"].read() or "null")
+        if not reply.get("FunctionError"):
+            return answer
+        kind, message = answer.get("errorType", ""), answer.get("errorMessage", "")
+        if kind not in (*_FUNCTION_ERRORS, "Unavailable"):
+            logs = f"sam logs --stack-name {self.stack}"
+            message = f"the operate function failed ({kind}: {message}); see {logs}"
+        raise Stop(message, _FUNCTION_ERRORS.get(kind, Exit.UNKNOWN))
+
+    def ask(self, model: type[Answer], action: str, cluster: str, **fields: Any) -> Answer:
+        answer = self.invoke(action, cluster=cluster, **fields)
+        try:
+            return model.model_validate(answer, extra="ignore")
+        except ValidationError:
+            raise Stop(
+                f"stack {self.stack} answers {action} in a form that this requorum cannot read; "
+                "install the version that the stack runs",
+                Exit.UNKNOWN,
+            ) from None
+
+    def change(self, model: type[Answer], action: str, cluster: str, **fields: Any) -> Answer:
+        # The ID is made here, so that botocore's retry of a lost reply is the same request.
+        request_id = uuid.uuid4().hex[:16]
+        return self.ask(model, action, cluster, by=self.caller, request_id=request_id, **fields)
+
+    def clusters(self) -> list[str]:
+        return list(self.invoke("clusters")["clusters"])
+
+    def choose(self, cluster: str | None) -> str:
+        """The cluster that was named, or else the only one."""
+        if cluster:
+            return cluster.strip().lower()
+        match self.clusters():
+            case [only]:
+                return only
+            case []:
+                raise Stop(f"stack {self.stack} has no clusters; start with requorum init NAME")
+            case several:
+                names = ", ".join(several[:10])
+                raise Stop(f"name a cluster, or set REQUORUM_CLUSTER; the stack has {names}")

@@ -1,0 +1,1 @@
+"""Bringing a running cluster under requorum, and taking it out again."""

@@ -1,0 +1,219 @@
+"""The functions' credentials, made from the CAs in a control plane's PKI folder."""
+
+import base64
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import yaml
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from requorum.model.config import ClusterConfig
+from requorum_cli.exits import Stop
+from requorum_cli.joining.resources import read
+
+# The user that examples/rbac.yaml binds.
+USER = "requorum"
+LIFETIME = timedelta(days=365)
+
+# Where kops, kubeadm, k3s and RKE2, and cfssl keep them, without the files' endings.
+_ETCD_CAS = (
+    "etcd-manager-{etcd}/etcd-clients-ca", "etcd-{etcd}/ca", "etcd/ca", "etcd/server-ca",
+    "etcd-ca", "ca",
+)  # fmt: skip
+_ETCD_CLIENTS = ("apiserver-etcd-client", "etcd/client", "etcd-client")
+_API_SERVER_CAS = ("server-ca", "ca")
+_API_CLIENT_CAS = ("client-ca", "ca")
+# A name that every distribution puts in the API server's certificate. Masters are dialled by IP.
+_API_NAME = "kubernetes.default.svc"
+
+Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
+
+
+@dataclass(frozen=True)
+class Sources:
+    pki: Path | None = None
+    etcd_user: str | None = None
+    etcd_password_file: Path | None = None
+
+
+@dataclass(frozen=True)
+class Made:
+    """A kubeconfig's text, or the fields to set in an etcd secret."""
+
+    content: str | dict[str, str] = field(repr=False)
+    origin: str
+
+
+@dataclass(frozen=True, repr=False)
+class _Pair:
+    path: Path
+    # The whole file: during a CA's rotation it holds the old one and the new.
+    certificates: list[x509.Certificate]
+    key: Key | None
+
+    @property
+    def pem(self) -> str:
+        return "".join(map(_certificate_text, self.certificates))
+
+    def keyed(self, why: str) -> tuple[x509.Certificate, Key]:
+        if self.key is None:
+            raise Stop(f"{self.path} has no key beside it, and {why}; add {self.path.stem}.key")
+        public = self.key.public_key()
+        own = next((each for each in self.certificates if each.public_key() == public), None)
+        if own is None:
+            raise Stop(
+                f"the key beside {self.path} belongs to another certificate; copy both again"
+            )
+        if own.not_valid_after_utc < datetime.now(UTC):
+            raise Stop(f"{self.path} expired on {own.not_valid_after_utc:%Y-%m-%d}; renew it")
+        return own, self.key
+
+
+def make(config: ClusterConfig, sources: Sources) -> dict[str, Made]:
+    """By the secret's name."""
+    folder = sources.pki
+    if folder and not folder.is_dir():
+        raise Stop(f"--pki: {folder} is not a folder; give a copy of /etc/kubernetes/pki")
+    if sources.etcd_user and not (folder or sources.etcd_password_file):
+        raise Stop("--etcd-user needs --pki, to log in by certificate, or --etcd-password-file")
+    made: dict[str, Made] = {}
+    login = _login(sources)
+    for name, spec in config.etcd.items():
+        if spec.secret is None and login:
+            raise Stop(f"etcd.{name}.secret: a password needs a secret to be kept in; name one")
+        if spec.secret is None or spec.secret in made:
+            continue
+        if folder and spec.tls != "none":
+            fields, origin = _etcd(config, name, folder, sources.etcd_user or USER)
+            made[spec.secret] = Made(fields | login, origin)
+        elif login:
+            made[spec.secret] = Made(login, f"the password in {sources.etcd_password_file}")
+    if folder and config.kubernetes:
+        made[config.kubernetes.secret] = _kubeconfig(config, folder, config.kubernetes.port)
+    return made
+
+
+def _login(sources: Sources) -> dict[str, str]:
+    if (path := sources.etcd_password_file) is None:
+        return {}
+    try:
+        password = read(path).decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise Stop(f"{path} is not UTF-8 text; save the password alone in it") from None
+    if not password:
+        raise Stop(f"{path} is empty; save the password in it")
+    return {"user": sources.etcd_user or USER, "password": password}
+
+
+def _etcd(config: ClusterConfig, name: str, folder: Path, user: str) -> tuple[dict[str, str], str]:
+    ca = _require(folder, tuple(stem.format(etcd=name) for stem in _ETCD_CAS), f"etcd {name}'s CA")
+    fields, origin = {"ca": ca.pem, "ca_key": "", "cert": "", "key": ""}, str(ca.path)
+    # Only this mode signs the members' certificates, so only here does the CA's key leave the disk.
+    if config.mode == "managed":
+        fields["ca_key"] = _key_text(ca.keyed("mode managed signs with it")[1])
+    if config.etcd[name].tls != "mutual":
+        return fields, origin
+    if ca.key is None and (client := _find(folder, _ETCD_CLIENTS)):
+        certificate, key = client.keyed("a client needs it")
+        origin += f" and {client.path}"
+    else:
+        certificate, key = _issue(ca, user)
+    fields |= {"cert": _certificate_text(certificate), "key": _key_text(key)}
+    return fields, f"{origin}, good until {certificate.not_valid_after_utc:%Y-%m-%d}"
+
+
+def _kubeconfig(config: ClusterConfig, folder: Path, port: int) -> Made:
+    def embedded(text: str) -> str:
+        return base64.b64encode(text.encode()).decode()
+
+    server_ca = _require(folder, _API_SERVER_CAS, "the Kubernetes CA")
+    client_ca = _require(folder, _API_CLIENT_CAS, "the Kubernetes CA")
+    certificate, key = _issue(client_ca, USER)
+    cluster = {
+        "server": f"https://{(config.dns and config.dns.api) or _API_NAME}:{port}",
+        "certificate-authority-data": embedded(server_ca.pem),
+    }
+    user = {
+        "client-certificate-data": embedded(_certificate_text(certificate)),
+        "client-key-data": embedded(_key_text(key)),
+    }
+    document = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": USER,
+        "clusters": [{"name": config.name, "cluster": cluster}],
+        "users": [{"name": USER, "user": user}],
+        "contexts": [{"name": USER, "context": {"cluster": config.name, "user": USER}}],
+    }
+    origin = f"{client_ca.path}, good until {certificate.not_valid_after_utc:%Y-%m-%d}"
+    return Made(yaml.safe_dump(document), origin)
+
+
+def _require(folder: Path, stems: tuple[str, ...], what: str) -> _Pair:
+    if found := _find(folder, stems):
+        return found
+    names = ", ".join(f"{stem}.crt" for stem in stems)
+    raise Stop(f"--pki: {folder} does not hold {what}; it should be one of {names}")
+
+
+def _find(folder: Path, stems: tuple[str, ...]) -> _Pair | None:
+    paths = (folder / f"{stem}{ending}" for stem in stems for ending in (".crt", ".pem"))
+    if (path := next(filter(Path.exists, paths), None)) is None:
+        return None
+    try:
+        certificates = x509.load_pem_x509_certificates(read(path).removeprefix(b"\xef\xbb\xbf"))
+    except ValueError:
+        raise Stop(f"{path} is not a PEM certificate; copy it again") from None
+    keys = (path.with_name(path.stem + ending) for ending in (".key", "-key.pem"))
+    key_path = next(filter(Path.exists, keys), None)
+    return _Pair(path, certificates, _load_key(key_path) if key_path else None)
+
+
+def _load_key(path: Path) -> Key:
+    try:
+        key = serialization.load_pem_private_key(read(path).removeprefix(b"\xef\xbb\xbf"), None)
+    except TypeError:
+        raise Stop(f"{path} has a passphrase; decrypt a copy with openssl pkey") from None
+    except (ValueError, UnsupportedAlgorithm):
+        raise Stop(f"{path} is not a PEM private key; copy it again") from None
+    if not isinstance(key, Key):
+        raise Stop(
+            f"{path} is not an RSA, ECDSA or Ed25519 key, which are those that Go signs with"
+        )
+    return key
+
+
+def _issue(ca: _Pair, user: str) -> tuple[x509.Certificate, Key]:
+    issuer, signer = ca.keyed("the functions' certificate is signed with it")
+    if not 0 < len(user.encode()) <= 64:
+        raise Stop("--etcd-user: a certificate's name has at most 64 bytes; shorten it")
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    builder = (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, user)]))
+        .issuer_name(issuer.subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))
+        .not_valid_after(min(now + LIFETIME, issuer.not_valid_after_utc))
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.KeyUsage(True, *[False] * 8), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+    )
+    digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    return builder.sign(signer, digest), key
+
+
+def _certificate_text(certificate: x509.Certificate) -> str:
+    return certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _key_text(key: Key) -> str:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    ).decode()

@@ -1,0 +1,191 @@
+"""What an account's groups, volumes and records say about a cluster. It only reads."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from requorum.model.operations import suggest
+from requorum.model.values import dns_name
+from requorum_cli.account import Account
+from requorum_cli.exits import Stop
+from requorum_cli.joining import resources
+from requorum_cli.joining.resources import Raw, tags_of
+
+_MASTER_WORDS = ("master", "control-plane", "controlplane", "controller")
+# Route 53's rate limit is shared by the whole account.
+_MOST_RECORDS = 30_000
+
+
+@dataclass(frozen=True)
+class Master:
+    id: str
+    ip: str
+    group: str
+    runs_etcd: bool
+    # Without the root disk.
+    volumes: tuple[Raw, ...]
+
+
+@dataclass(frozen=True)
+class Zone:
+    id: str
+    name: str
+    # The values of the plain A and SRV records that lead to the masters, by name.
+    addresses: dict[str, list[str]] = field(default_factory=dict)
+    services: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Found:
+    groups: list[Raw]
+    roles: dict[str, str]
+    masters: list[Master]
+    zone: Zone | None
+
+    @property
+    def etcd_hosts(self) -> list[Master]:
+        return [master for master in self.masters if master.runs_etcd]
+
+    @property
+    def is_kops(self) -> bool:
+        return any("kops.k8s.io/instancegroup" in tags_of(group) for group in self.groups)
+
+    @property
+    def runs_kubernetes(self) -> bool:
+        return any(role != "etcd" for role in self.roles.values())
+
+
+def discover(account: Account, cluster: str, names: Sequence[str], zone_id: str | None) -> Found:
+    groups = _named_groups(account, names) if names else _tagged_groups(account, cluster)
+    roles = _roles(groups)
+    masters = _masters(account, groups, roles)
+    if not any(master.runs_etcd for master in masters):
+        raise Stop(
+            f"no instance is running in {', '.join(roles)}, so there is nothing to discover; "
+            "for a new cluster, start from a file in examples/"
+        )
+    return Found(groups, roles, masters, _zone(account, zone_id, masters))
+
+
+def _named_groups(account: Account, names: Sequence[str]) -> list[Raw]:
+    groups = resources.groups(account, names)
+    for name in set(names) - {group["AutoScalingGroupName"] for group in groups}:
+        known = [group["AutoScalingGroupName"] for group in resources.groups(account)]
+        fix = suggest(name, known)[:300] if known else "it has none at all"
+        raise Stop(f"--group: there is no Auto Scaling group {name} in {account.region}; {fix}")
+    return groups
+
+
+def _tagged_groups(account: Account, cluster: str) -> list[Raw]:
+    every = resources.groups(account)
+    ours = [group for group in every if cluster in _owners(group)]
+    # A name alone is a guess: prod-masters is prod's, but prod-eu-masters need not be.
+    plain = {f"{cluster}-{word}{s}" for word in (*_MASTER_WORDS, "etcd") for s in ("", "s")}
+    for group in every:
+        name = group["AutoScalingGroupName"].lower()
+        if not _owners(group) and (name in plain or name.rpartition("-")[0] in plain):
+            ours.append(group)
+    if masters := [group for group in ours if _hints(group)]:
+        return masters
+    likely = [group["AutoScalingGroupName"] for group in ours or filter(_hints, every)]
+    hint = f", such as {', '.join(likely[:5])}" if likely else ""
+    raise Stop(
+        f"found no group of masters for {cluster} in {account.region}; name each with --group{hint}"
+    )
+
+
+def _owners(group: Raw) -> set[str]:
+    found = tags_of(group)
+    prefix = "kubernetes.io/cluster/"
+    names = [key.removeprefix(prefix) for key in found if key.startswith(prefix)]
+    names += [found[key] for key in ("KubernetesCluster", "requorum:cluster") if key in found]
+    return {name.lower() for name in names}
+
+
+def _hints(group: Raw) -> set[str]:
+    """Which of `etcd` and `api` its role tags, or else its name, speak of."""
+    roles = [key for key in tags_of(group) if key.startswith("k8s.io/role/")]
+    text = " ".join(roles) or group["AutoScalingGroupName"].lower()
+    for owner in _owners(group):
+        text = text.replace(owner, "") if not roles else text
+    hints = {"etcd"} if "etcd" in text else set()
+    return hints | ({"api"} if any(word in text for word in (*_MASTER_WORDS, "api")) else set())
+
+
+def _roles(groups: Sequence[Raw]) -> dict[str, str]:
+    hints = {group["AutoScalingGroupName"]: _hints(group) for group in groups}
+    external = {"etcd"} in hints.values()
+    others = "control-plane" if external else "both"
+    return {name: "etcd" if hinted == {"etcd"} else others for name, hinted in hints.items()}
+
+
+def _masters(account: Account, groups: Sequence[Raw], roles: dict[str, str]) -> list[Master]:
+    group_of = {
+        listed["InstanceId"]: group["AutoScalingGroupName"]
+        for group in groups
+        for listed in group["Instances"]
+    }
+    # An instance in a warm pool is no master yet.
+    instances = [
+        instance
+        for instance in resources.instances(account, groups)
+        if instance["InstanceId"] in group_of and instance.get("PrivateIpAddress")
+    ]
+    if not instances:
+        return []
+    filters = [{"Name": "attachment.instance-id", "Values": [i["InstanceId"] for i in instances]}]
+    volumes = list(account.pages("ec2", "describe_volumes", "Volumes", Filters=filters))
+    return [
+        Master(
+            id=instance["InstanceId"],
+            ip=instance["PrivateIpAddress"],
+            group=group_of[instance["InstanceId"]],
+            runs_etcd=roles[group_of[instance["InstanceId"]]] != "control-plane",
+            volumes=tuple(
+                volume
+                for volume in volumes
+                for held in volume["Attachments"]
+                if held["InstanceId"] == instance["InstanceId"]
+                and held["Device"] != instance.get("RootDeviceName")
+            ),
+        )
+        for instance in instances
+    ]
+
+
+def _zone(account: Account, zone_id: str | None, masters: Sequence[Master]) -> Zone | None:
+    """The zone with the most names for the masters."""
+    listed = list(account.pages("route53", "list_hosted_zones", "HostedZones"))
+    if zone_id:
+        wanted = zone_id.strip().upper().rpartition("/")[2]
+        listed = [zone for zone in listed if zone["Id"].rpartition("/")[2] == wanted]
+        if not listed:
+            raise Stop(f"--zone-id: there is no hosted zone {wanted}; leave it out to search all")
+    elif sum(zone.get("ResourceRecordSetCount", 0) for zone in listed) > _MOST_RECORDS:
+        listed = [zone for zone in listed if zone.get("Config", {}).get("PrivateZone")]
+        if sum(zone.get("ResourceRecordSetCount", 0) for zone in listed) > _MOST_RECORDS:
+            raise Stop("the account has too many records to search; name the zone with --zone-id")
+    zones = [_read_zone(account, zone, {master.ip for master in masters}) for zone in listed]
+    ranked = Counter({index: len(zone.addresses) for index, zone in enumerate(zones)})
+    return next((zones[i] for i, names in ranked.most_common(1) if names or zone_id), None)
+
+
+def _read_zone(account: Account, raw: Raw, ips: set[str]) -> Zone:
+    zone = Zone(raw["Id"].rpartition("/")[2], dns_name(raw["Name"]))
+    listed = account.pages(
+        "route53", "list_resource_record_sets", "ResourceRecordSets", HostedZoneId=zone.id
+    )
+    services = {}
+    for record in islice(listed, _MOST_RECORDS):
+        values = [value["Value"] for value in record.get("ResourceRecords", ())]
+        if "SetIdentifier" in record or "\\" in record["Name"]:
+            continue
+        if record["Type"] == "A" and ips.intersection(values):
+            zone.addresses[dns_name(record["Name"])] = values
+        elif record["Type"] == "SRV":
+            services[dns_name(record["Name"])] = values
+    for name, values in services.items():
+        if any(dns_name(value.rpartition(" ")[2]) in zone.addresses for value in values):
+            zone.services[name] = values
+    return zone

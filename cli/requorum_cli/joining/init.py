@@ -1,0 +1,186 @@
+"""`init`: a commented cluster file, with every guess marked."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from requorum.model.values import Name
+from requorum_cli.account import Account
+from requorum_cli.exits import Exit, Stop
+from requorum_cli.joining import resources
+from requorum_cli.joining.discovery import Found, discover
+from requorum_cli.joining.inference import EtcdGuess, Guess, infer
+from requorum_cli.terminal import Page, Terminal
+
+_CHECK = "# CHECK:"
+_MODES = {
+    "managed": "requorum-agent runs etcd on each master, and requorum does the whole repair.",
+    "remove-only": "The masters join by themselves, and requorum clears the lost one away.",
+    "volume-guard": "etcd-manager owns the members, and requorum hides stale volumes from it.",
+}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    cluster: str
+    groups: tuple[str, ...] = ()
+    zone_id: str | None = None
+    mode: str | None = None
+
+
+def init(
+    account: Account, terminal: Terminal, wishes: Wishes, output: Path | None, *, force: bool
+) -> Exit:
+    try:
+        name = TypeAdapter(Name).validate_python(wishes.cluster)
+    except ValidationError as error:
+        raise Stop(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    path = output or Path(f"{name}.yaml")
+    if path.exists() and not force:
+        raise Stop(f"{path} exists; pass --force to overwrite it, or --output for another file")
+    found = discover(account, name, wishes.groups, wishes.zone_id)
+    guess = infer(name, found, wishes.mode)
+    text = render(name, found, guess)
+    resources.parse(text.encode(), f"what was found does not make a file for mode {guess.mode}")
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Stop(f"cannot write {path}: {error.strerror}; pass --output") from None
+
+    checks = [line.partition(_CHECK)[2].strip() for line in text.splitlines() if _CHECK in line]
+    summary = {
+        "groups": list(found.roles),
+        "instances": [master.id for master in found.masters],
+        "zone": [f"{found.zone.id} ({found.zone.name})"] if found.zone else [],
+        "records": [*found.zone.addresses, *found.zone.services] if found.zone else [],
+        "volumes": [volume["VolumeId"] for etcd in guess.etcd.values() for volume in etcd.volumes],
+    }
+    page = Page()
+    page.say(f"{path}: mode {guess.mode}, with dry_run: true.", lead=("WRITTEN  ", "good"))
+    page.say(f"{account.region}. Nothing in AWS was changed.", "quiet")
+    page.gap()
+    for what, values in summary.items():
+        page.say(", ".join(values) or "none found", lead=(f"{what:<11}", "quiet"))
+    page.gap()
+    for check in dict.fromkeys(checks):
+        page.say(check, lead=("check  ", "warn"))
+    page.gap()
+    page.command(f"requorum register {path} --pki FOLDER")
+    data = {"cluster": name, "file": str(path), "mode": guess.mode, "check": checks, **summary}
+    terminal.result(data, page)
+    return Exit.OK
+
+
+def render(name: str, found: Found, guess: Guess) -> str:
+    return "\n".join(_lines(name, found, guess)) + "\n"
+
+
+def _quoted(value: str) -> str:
+    """Names and tags are other people's text, and must not become YAML of their own."""
+    plain = re.fullmatch(r"[A-Za-z_][\w./-]*", value, re.ASCII) and yaml.safe_load(value) == value
+    return value if plain else json.dumps(value, ensure_ascii=not value.isprintable())
+
+
+def _lines(name: str, found: Found, guess: Guess) -> Iterator[str]:
+    yield "# Written by requorum init. Read the lines marked CHECK, then run requorum register."
+    yield "version: 1"
+    yield f"name: {_quoted(name)}"
+    yield ""
+    yield f"# {_MODES[guess.mode]}"
+    if guess.mode == "managed":
+        yield f"{_CHECK} mode managed needs requorum-agent on the masters and in their image."
+    yield f"mode: {guess.mode}"
+    yield ""
+    yield "# Steps are journalled, and none is carried out. Remove this line when `requorum doctor`"
+    yield "# passes and `requorum plan` shows what you expect, and register the file again."
+    yield "dry_run: true"
+    yield ""
+    yield "# The masters' Auto Scaling groups. A role is etcd, control-plane or both."
+    yield "groups:"
+    yield from _groups(found, guess)
+    if guess.mode != "remove-only":
+        yield ""
+        yield "# A slot is a stable seat: a name, a volume and a member."
+        yield f"slots: [{', '.join(map(_quoted, guess.slots))}]"
+    yield from _dns(found, guess)
+    yield ""
+    yield "etcd:"
+    for etcd, details in guess.etcd.items():
+        yield f"  {_quoted(etcd)}:"
+        yield from (f"    {line}" for line in _etcd(name, etcd, details, guess.mode))
+    if found.runs_kubernetes:
+        yield ""
+        yield "# For CSRs and Nodes. Leave it out for plain etcd."
+        yield f"{_CHECK} Kubernetes needs the role in examples/rbac.yaml applied."
+        yield "kubernetes:"
+        yield f"  secret: requorum/{name}/kubeconfig"
+        yield f"  port: {443 if found.is_kops else 6443}"
+
+
+def _groups(found: Found, guess: Guess) -> Iterator[str]:
+    several = sum(role != "control-plane" for role in found.roles.values()) > 1
+    for group, role in found.roles.items():
+        held = [guess.seats.get(master.id) for master in found.masters if master.group == group]
+        fields = [] if role == "both" else [f"role: {role}"]
+        if several and guess.mode != "remove-only" and len(held) == 1 and held[0]:
+            fields.append(f"slot: {_quoted(held[0])}")
+        entry = ", ".join([f"name: {_quoted(group)}", *fields])
+        yield f"  - {{{entry}}}" if fields else f"  - {_quoted(group)}"
+
+
+def _dns(found: Found, guess: Guess) -> Iterator[str]:
+    # kops keeps its own records.
+    if found.zone is None or guess.mode == "volume-guard":
+        return
+    if guess.mode == "managed" or guess.api:
+        yield ""
+        yield f"{_CHECK} the stack's HostedZoneIds and RecordNames must cover the records."
+        yield "dns:"
+        yield f"  zone_id: {_quoted(found.zone.id)}"
+        yield "  ttl: 10s"
+    if guess.api:
+        yield "  # Kept on the masters that serve. Remove it if something else writes this record."
+        yield f"  api: {_quoted(guess.api)}"
+
+
+def _etcd(cluster: str, name: str, guess: EtcdGuess, mode: str) -> Iterator[str]:
+    if mode != "remove-only" and guess.host:
+        if not guess.host_seen:
+            yield f"{_CHECK} host of etcd {_quoted(name)} must be a name in its certificates."
+        yield f"host: {_quoted(guess.host)}"
+        if guess.srv and mode == "managed":
+            yield f"srv: [{', '.join(map(_quoted, guess.srv))}]"
+    if not guess.ports_seen and (guess.client_port, guess.peer_port) != (2379, 2380):
+        yield f"{_CHECK} the ports of etcd {_quoted(name)} are a guess."
+    yield f"client_port: {guess.client_port}"
+    yield f"peer_port: {guess.peer_port}"
+    yield "# mutual, server (no client certificates) or none."
+    yield "tls: mutual"
+    yield "# In Secrets Manager. `requorum register --pki` makes it."
+    yield f"secret: {_quoted(f'requorum/{cluster}/etcd-{name}')}"
+    if mode == "remove-only" or not guess.tags:
+        return
+    yield "volume:"
+    yield "  # These tags find a slot's volumes. * and ? are wildcards."
+    if len(guess.tags) == 1:
+        yield f"  {_CHECK} no volume tag names the cluster, so another cluster's could match."
+    yield "  tags:"
+    yield from (f"    {_quoted(key)}: {_quoted(value)}" for key, value in guess.tags.items())
+    yield "  # When several match and none is known to be the live one: newest, or refuse."
+    yield "  policy: newest"
+    if mode == "managed":
+        largest = max(guess.volumes, key=lambda volume: volume["Size"])
+        kind = largest["VolumeType"] if largest["VolumeType"].startswith(("gp", "io")) else "gp3"
+        yield "  # For a volume that has to be made anew."
+        yield f"  size: {largest['Size']}GiB"
+        yield f"  type: {kind}"
+        if kind.startswith("io"):
+            yield f"  iops: {largest['Iops']}"
+        if key := largest.get("KmsKeyId"):
+            yield "  # Needless for the account's default key. Add any other to KmsKeyArns."
+            yield f"  # kms_key: {_quoted(key)}"

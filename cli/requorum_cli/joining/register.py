@@ -1,0 +1,184 @@
+"""`register`. All is checked before anything changes, and every change is safe to repeat."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from botocore.exceptions import ClientError
+
+from requorum.model import tags
+from requorum.model.config import ClusterConfig
+from requorum_cli.account import Account, code_of
+from requorum_cli.exits import Exit, Stop
+from requorum_cli.joining import credentials, resources
+from requorum_cli.joining.resources import Raw
+from requorum_cli.terminal import Page, Terminal
+
+# Several sweeps fit in it, and it is all that a launch is delayed by if requorum is down.
+HEARTBEAT_SECONDS = 300
+
+
+def register(
+    account: Account, terminal: Terminal, file: Path, sources: credentials.Sources, *, hooks: bool
+) -> Exit:
+    data = resources.read(file)
+    config = resources.parse(data, file)
+    made = credentials.make(config, sources)
+    bucket = account.output("Bucket")
+    groups = _groups(account, config, file)
+    _require_own_groups(account, config, file)
+    _require_zone(account, config, file)
+    existing = _existing_secrets(account, config, made)
+
+    changes: list[str] = []
+
+    def changed(text: str) -> None:
+        changes.append(text)
+        terminal.say(text, lead=("+ ", "good"))
+
+    for name, secret in made.items():
+        _store(account, name, secret.content, exists=name in existing)
+        changed(f"secret {name}, from {secret.origin}")
+    for text in _opt_in(account, config, groups):
+        changed(text)
+    # After the tags, so that the first sweep may act. Before the hooks, which need an answer.
+    key = resources.key_of(config.name)
+    account.client("s3").put_object(Bucket=bucket, Key=key, Body=data, ContentType="text/yaml")
+    changed(f"s3://{bucket}/{key}")
+    for group in config.groups if hooks else ():
+        _add_hooks(account, config, group.name)
+        changed(f"hooks {config.hooks.launch} and {config.hooks.terminate} on {group.name}")
+
+    terminal.gap()
+    page = Page()
+    state = "as a dry run: steps are journalled only" if config.dry_run else "with dry_run off"
+    page.say(f"{config.name} is in stack {account.stack}, {state}.", lead=("REGISTERED  ", "good"))
+    page.say(f"{account.place}, mode {config.mode}", "quiet")
+    if hooks and config.dry_run:
+        wait = f"{HEARTBEAT_SECONDS // 60} minutes"
+        page.say(f"a dry run releases no hook, so each waits {wait}.", lead=("warning  ", "warn"))
+    page.command(f"requorum doctor {config.name}")
+    terminal.result({"cluster": config.name, "dry_run": config.dry_run, "changes": changes}, page)
+    return Exit.OK
+
+
+def _groups(account: Account, config: ClusterConfig, file: Path) -> list[Raw]:
+    groups = resources.groups(account, [group.name for group in config.groups])
+    found = {group["AutoScalingGroupName"] for group in groups}
+    for group in config.groups:
+        if group.name not in found:
+            raise Stop(
+                f"{file}: groups: there is no Auto Scaling group {group.name} in "
+                f"{account.region}; correct the name, or pass --region"
+            )
+    return groups
+
+
+def _require_own_groups(account: Account, config: ClusterConfig, file: Path) -> None:
+    """Two clusters on one group would each bind its instances."""
+    for name in resources.registered(account):
+        if name == config.name:
+            continue
+        try:
+            other = resources.parse(resources.stored_file(account, name) or b"", name)
+        except Stop:
+            # Repair does not act on a broken file either.
+            continue
+        if shared := next((group for group in config.groups if other.group(group.name)), None):
+            raise Stop(
+                f"{file}: groups: {shared.name} belongs to cluster {name}; "
+                f"run requorum unregister {name} first"
+            )
+
+
+def _require_zone(account: Account, config: ClusterConfig, file: Path) -> None:
+    if config.dns is None:
+        return
+    try:
+        account.client("route53").get_hosted_zone(Id=config.dns.zone_id)
+    except ClientError as error:
+        if code_of(error) != "NoSuchHostedZone":
+            raise
+        raise Stop(
+            f"{file}: dns.zone_id: there is no hosted zone {config.dns.zone_id}; "
+            "aws route53 list-hosted-zones shows those that exist"
+        ) from None
+
+
+def _existing_secrets(
+    account: Account, config: ClusterConfig, made: dict[str, credentials.Made]
+) -> set[str]:
+    names = [spec.secret for spec in config.etcd.values() if spec.secret]
+    names += [config.kubernetes.secret] if config.kubernetes else []
+    existing = set()
+    for name in names:
+        try:
+            described = account.client("secretsmanager").describe_secret(SecretId=name)
+        except ClientError as error:
+            if code_of(error) != "ResourceNotFoundException":
+                raise
+            if name not in made:
+                raise Stop(f"there is no secret {name}; pass --pki FOLDER to make it") from None
+            continue
+        if described.get("DeletedDate"):
+            undo = f"aws secretsmanager restore-secret --secret-id {name}"
+            raise Stop(f"secret {name} is being deleted; run {undo}")
+        existing.add(name)
+    return existing
+
+
+def _store(account: Account, name: str, content: str | dict[str, str], *, exists: bool) -> None:
+    secrets = account.client("secretsmanager")
+    if isinstance(content, dict):
+        # Renewing the certificates must not drop a password, nor the other way round.
+        fields = (_fields(secrets.get_secret_value(SecretId=name)) if exists else {}) | content
+        content = json.dumps({key: value for key, value in fields.items() if value})
+    if exists:
+        secrets.put_secret_value(SecretId=name, SecretString=content)
+    else:
+        secrets.create_secret(Name=name, Description="Read by requorum.", SecretString=content)
+
+
+def _fields(secret: Raw) -> dict[str, str]:
+    try:
+        fields = json.loads(secret.get("SecretString", "").removeprefix("\ufeff"))
+    except ValueError:
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _opt_in(account: Account, config: ClusterConfig, groups: Sequence[Raw]) -> Iterator[str]:
+    tag = {"Key": tags.OPT_IN, "Value": tags.OPTED_IN}
+    label = f"{tags.OPT_IN}={tags.OPTED_IN} on"
+    for group in groups:
+        if not any(
+            has["PropagateAtLaunch"] and tag.items() <= has.items() for has in group["Tags"]
+        ):
+            name = group["AutoScalingGroupName"]
+            own = {"ResourceId": name, "ResourceType": "auto-scaling-group"}
+            account.client("autoscaling").create_or_update_tags(
+                Tags=[{**tag, **own, "PropagateAtLaunch": True}]
+            )
+            yield f"{label} group {name} and its future instances"
+    kinds = {
+        "InstanceId": resources.instances(account, groups),
+        "VolumeId": resources.volumes(account, config),
+    }
+    for key, found in kinds.items():
+        ids = [each[key] for each in found if tag not in each.get("Tags", ())]
+        if ids:
+            account.client("ec2").create_tags(Resources=ids, Tags=[tag])
+            yield f"{label} {', '.join(ids)}"
+
+
+def _add_hooks(account: Account, config: ClusterConfig, group: str) -> None:
+    transitions = {config.hooks.launch: "LAUNCHING", config.hooks.terminate: "TERMINATING"}
+    for hook, transition in transitions.items():
+        # With AWS's default, ABANDON, an outage of requorum would terminate every new master.
+        account.client("autoscaling").put_lifecycle_hook(
+            AutoScalingGroupName=group,
+            LifecycleHookName=hook,
+            LifecycleTransition=f"autoscaling:EC2_INSTANCE_{transition}",
+            HeartbeatTimeout=HEARTBEAT_SECONDS,
+            DefaultResult="CONTINUE",
+        )

@@ -1,0 +1,137 @@
+"""The groups, instances, volumes and files of a cluster, read with the user's rights."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from botocore.exceptions import ClientError
+
+from requorum import cluster_file
+from requorum.model.config import ClusterConfig
+from requorum.model.errors import BadInput
+from requorum.model.tags import HIDDEN
+from requorum_cli.account import Account, code_of
+from requorum_cli.exits import Stop
+
+# An item as the AWS API describes it.
+Raw = dict[str, Any]
+
+_LARGEST_FILE = 1 << 20
+
+
+def tags_of(resource: Raw) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value") or "" for tag in resource.get("Tags", ())}
+
+
+def tag_list(values: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"Key": key, "Value": value} for key, value in values.items()]
+
+
+def hidden_tags(volume: Raw) -> dict[str, str]:
+    """What mode volume-guard moved aside, under the keys that it had before."""
+    every = tags_of(volume).items()
+    return {key.removeprefix(HIDDEN): value for key, value in every if key.startswith(HIDDEN)}
+
+
+def groups(account: Account, names: Sequence[str] | None = None) -> list[Raw]:
+    """Those of `names` that exist or, with None, every group in the region."""
+    query = {} if names is None else {"AutoScalingGroupNames": list(names)}
+    found = account.pages(
+        "autoscaling", "describe_auto_scaling_groups", "AutoScalingGroups", **query
+    )
+    return sorted(found, key=lambda group: group["AutoScalingGroupName"])
+
+
+def listed_in(account: Account, group: Raw) -> list[Raw]:
+    """The group's instances and its warm pool's, which a group's description leaves out."""
+    listed = list(group["Instances"])
+    if group.get("WarmPoolConfiguration"):
+        query = {"AutoScalingGroupName": group["AutoScalingGroupName"]}
+        listed += account.pages("autoscaling", "describe_warm_pool", "Instances", **query)
+    return listed
+
+
+def instances(account: Account, of_groups: Iterable[Raw]) -> list[Raw]:
+    ids = [listed["InstanceId"] for group in of_groups for listed in listed_in(account, group)]
+    if not ids:
+        return []
+    filters = [{"Name": "instance-id", "Values": ids}]
+    return [
+        instance
+        for reservation in account.pages(
+            "ec2", "describe_instances", "Reservations", Filters=filters
+        )
+        for instance in reservation["Instances"]
+        if instance["State"]["Name"] not in ("shutting-down", "terminated")
+    ]
+
+
+def volumes(account: Account, config: ClusterConfig) -> list[Raw]:
+    """Every volume that matches a slot's tags, hidden ones included."""
+    patterns = [
+        spec.volume.patterns(slot)
+        for spec in config.etcd.values()
+        if spec.volume
+        for slot in config.slots
+    ]
+    keys = {prefix + next(iter(each)) for each in patterns for prefix in ("", HIDDEN)}
+    found = {
+        volume["VolumeId"]: volume
+        for key in sorted(keys)
+        for volume in account.pages(
+            "ec2", "describe_volumes", "Volumes", Filters=[{"Name": "tag-key", "Values": [key]}]
+        )
+    }
+    return [
+        volume
+        for volume in found.values()
+        if volume["State"] not in ("deleting", "deleted")
+        and any(_matches(hidden_tags(volume) | tags_of(volume), each) for each in patterns)
+    ]
+
+
+def _matches(found: Mapping[str, str], patterns: Mapping[str, str]) -> bool:
+    # EC2 knows only * and ?, so a bracket is an ordinary character.
+    return all(
+        key in found and fnmatchcase(found[key], pattern.replace("[", "[[]"))
+        for key, pattern in patterns.items()
+    )
+
+
+def key_of(cluster: str) -> str:
+    return f"clusters/{cluster}.yaml"
+
+
+def read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_LARGEST_FILE)
+    except OSError as error:
+        raise Stop(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse(data: bytes, origin: object) -> ClusterConfig:
+    try:
+        return cluster_file.parse(data)
+    except BadInput as error:
+        raise Stop(f"{origin}: {error}") from None
+
+
+def registered(account: Account) -> list[str]:
+    bucket = account.output("Bucket")
+    listed = account.pages("s3", "list_objects_v2", "Contents", Bucket=bucket, Prefix="clusters/")
+    names = (item["Key"].removeprefix("clusters/") for item in listed)
+    return [name.removesuffix(".yaml") for name in names if name.endswith(".yaml")]
+
+
+def stored_file(account: Account, cluster: str) -> bytes | None:
+    try:
+        found = account.client("s3").get_object(
+            Bucket=account.output("Bucket"), Key=key_of(cluster)
+        )
+    except ClientError as error:
+        if code_of(error) == "NoSuchKey":
+            return None
+        raise
+    return bytes(found["Body"].read(_LARGEST_FILE))

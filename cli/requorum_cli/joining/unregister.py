@@ -1,0 +1,205 @@
+"""`unregister`. It touches no member, and every change is safe to repeat."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from botocore.exceptions import ClientError
+
+from requorum.model import tags
+from requorum.model.answers import Receipt, Status
+from requorum.model.config import ClusterConfig
+from requorum.model.operations import suggest
+from requorum_cli.account import Account, aws_errors, code_of
+from requorum_cli.exits import Exit, Stop
+from requorum_cli.joining import resources
+from requorum_cli.joining.resources import Raw
+from requorum_cli.terminal import Page, Terminal
+from requorum_cli.views import status as status_view
+from requorum_cli.views import times
+
+
+def unregister(
+    account: Account, terminal: Terminal, cluster: str, file: Path | None, *, yes: bool
+) -> Exit:
+    config = _config(account, cluster, file)
+    status = _status(account, cluster)
+    terminal.show(_question(account, cluster, status))
+    terminal.confirm(cluster, yes=yes)
+
+    changes: list[str] = []
+    for text in _leave(account, config, status):
+        changes.append(text)
+        terminal.say(text, lead=("- ", "warn"))
+
+    terminal.gap()
+    expiries = status.expiries if isinstance(status, Status) else ()
+    data = {
+        "cluster": cluster,
+        "changes": changes,
+        "expiries": [expiry.model_dump() for expiry in expiries],
+    }
+    terminal.result(data, _farewell(config, status))
+    return Exit.OK
+
+
+def _config(account: Account, cluster: str, file: Path | None) -> ClusterConfig:
+    if file:
+        config = resources.parse(resources.read(file), file)
+        if config.name != cluster:
+            raise Stop(f"{file} is the file of {config.name}, not of {cluster}; pass the right one")
+        return config
+    stored = resources.stored_file(account, cluster)
+    if stored is None:
+        known = resources.registered(account)
+        fix = suggest(cluster, known) if known else f"stack {account.stack} has no clusters"
+        raise Stop(f"{cluster} is not registered; {fix}")
+    try:
+        return resources.parse(stored, resources.key_of(cluster))
+    except Stop as error:
+        raise Stop(f"{error}. To leave anyway, pass --file with a valid cluster file") from None
+
+
+def _status(account: Account, cluster: str) -> Status | str:
+    """Leaving has to work when the functions do not."""
+    try:
+        with aws_errors():
+            return account.ask(Status, "status", cluster)
+    except Stop as error:
+        return str(error)
+
+
+def _question(account: Account, cluster: str, status: Status | str) -> Page:
+    page = Page()
+    if isinstance(status, str):
+        page.say(f"{cluster}: {status}", lead=("UNKNOWN  ", "warn"))
+    else:
+        status_view.headline(page, status)
+    page.say(account.place, "quiet")
+    page.say(
+        "release and delete the hooks, unhide volumes, take the opt-in tag off and delete the "
+        "cluster file. No member is stopped. Repairs and snapshots end.",
+        lead=("UNREGISTER  ", "warn"),
+    )
+    if isinstance(status, str) or status.verdict != "healthy":
+        warning = "a repair or recovery that is under way stays unfinished."
+        page.say(warning, lead=("warning  ", "bad"))
+    return page
+
+
+def _leave(account: Account, config: ClusterConfig, status: Status | str) -> Iterator[str]:
+    # First, so that a running repair stops before it can hide a volume again. The pause outlives
+    # the file: by the time the cluster returns, its ledger may be far behind.
+    if isinstance(status, Status):
+        reason = "it was unregistered; read the plan before resuming"
+        account.change(Receipt, "pause", config.name, reason=reason)
+    groups = resources.groups(account, [group.name for group in config.groups])
+    volumes = resources.volumes(account, config)
+    for group in groups:
+        yield from _delete_hooks(account, config, group["AutoScalingGroupName"])
+        yield from _unprotect(
+            account, group, status.protected if isinstance(status, Status) else ()
+        )
+    yield from _opt_out(account, groups, volumes)
+    # Without the tag no function can change a volume, so read again what the last run left.
+    for volume in resources.volumes(account, config):
+        yield from _unhide(account, volume)
+    # Last, so that a run that failed halfway can be repeated.
+    bucket, key = account.output("Bucket"), resources.key_of(config.name)
+    account.client("s3").delete_object(Bucket=bucket, Key=key)
+    yield f"s3://{bucket}/{key} (the bucket keeps its versions)"
+
+
+def _delete_hooks(account: Account, config: ClusterConfig, name: str) -> Iterator[str]:
+    scaling = account.client("autoscaling")
+    listed = scaling.describe_lifecycle_hooks(AutoScalingGroupName=name)["LifecycleHooks"]
+    present = {hook["LifecycleHookName"] for hook in listed}
+    waits = {config.hooks.launch: "Pending:Wait", config.hooks.terminate: "Terminating:Wait"}
+    for hook, state in waits.items():
+        if hook not in present:
+            continue
+        # Deleting a launch hook abandons the instances that wait on it, which terminates them.
+        for instance_id in _waiting(account, name, state):
+            try:
+                scaling.complete_lifecycle_action(
+                    AutoScalingGroupName=name,
+                    LifecycleHookName=hook,
+                    InstanceId=instance_id,
+                    LifecycleActionResult="CONTINUE",
+                )
+                yield f"the wait of {instance_id} on hook {hook}"
+            except ClientError as error:
+                # It waits on someone else's hook, or no longer.
+                if code_of(error) != "ValidationError":
+                    raise
+        scaling.delete_lifecycle_hook(AutoScalingGroupName=name, LifecycleHookName=hook)
+        yield f"hook {hook} of {name}"
+
+
+def _waiting(account: Account, name: str, state: str) -> list[str]:
+    return [
+        each["InstanceId"]
+        for group in resources.groups(account, [name])
+        for each in resources.listed_in(account, group)
+        if each["LifecycleState"].endswith(state)
+    ]
+
+
+def _unprotect(account: Account, group: Raw, protected: Sequence[str]) -> Iterator[str]:
+    ids = [each["InstanceId"] for each in group["Instances"] if each["InstanceId"] in protected]
+    if ids:
+        account.client("autoscaling").set_instance_protection(
+            AutoScalingGroupName=group["AutoScalingGroupName"],
+            InstanceIds=ids,
+            ProtectedFromScaleIn=False,
+        )
+        yield f"scale-in protection of {', '.join(ids)}"
+
+
+def _unhide(account: Account, volume: Raw) -> Iterator[str]:
+    hidden = resources.hidden_tags(volume)
+    if not hidden:
+        return
+    ec2, ids = account.client("ec2"), [volume["VolumeId"]]
+    # A tag that its owner has set again since is the newer one.
+    present = resources.tags_of(volume)
+    if missing := {key: value for key, value in hidden.items() if key not in present}:
+        ec2.create_tags(Resources=ids, Tags=resources.tag_list(missing))
+    ec2.delete_tags(Resources=ids, Tags=[{"Key": tags.HIDDEN + key} for key in hidden])
+    yield f"the hiding of {ids[0]}: it is stale, and etcd-manager can take it again"
+
+
+def _opt_out(account: Account, groups: Sequence[Raw], volumes: Sequence[Raw]) -> Iterator[str]:
+    def opted_in(found: Sequence[Raw], key: str) -> list[str]:
+        return [each[key] for each in found if tags.OPT_IN in resources.tags_of(each)]
+
+    tag = {"Key": tags.OPT_IN}
+    for name in opted_in(groups, "AutoScalingGroupName"):
+        own = {"ResourceId": name, "ResourceType": "auto-scaling-group"}
+        account.client("autoscaling").delete_tags(Tags=[{**tag, **own}])
+        yield f"{tags.OPT_IN} on group {name}"
+    ids = opted_in(resources.instances(account, groups), "InstanceId")
+    if ids := ids + opted_in(volumes, "VolumeId"):
+        account.client("ec2").delete_tags(Resources=ids, Tags=[tag])
+        yield f"{tags.OPT_IN} on {', '.join(ids)}"
+
+
+def _farewell(config: ClusterConfig, status: Status | str) -> Page:
+    page = Page()
+    page.say(f"{config.name}: etcd is left as it is.", lead=("UNREGISTERED  ", "good"))
+    page.gap()
+    if isinstance(status, Status) and status.expiries:
+        rows = [
+            (each.certificate, times.day(each.at), times.age(each.at - status.at))
+            for each in status.expiries
+        ]
+        page.table(("CERTIFICATE", "EXPIRES", "LEFT"), rows)
+        page.gap()
+    elif any(spec.tls != "none" for spec in config.etcd.values()):
+        page.say("When the certificates expire is unknown, as they could not be read.", "warn")
+    if config.mode == "managed":
+        page.say("Nothing renews the members' certificates now, or gives a new master its slot.")
+    secrets = [spec.secret for spec in config.etcd.values() if spec.secret]
+    secrets += [config.kubernetes.secret] if config.kubernetes else []
+    kept = "Snapshots, volumes, records and the journal are kept"
+    page.say(f"{kept}, and so are the secrets {', '.join(secrets)}." if secrets else f"{kept}.")
+    return page
