@@ -1,0 +1,1 @@
+"""A local control plane: real etcd and Kubernetes, with AWS simulated."""

@@ -1,0 +1,92 @@
+"""The services that moto runs, each loaded on first use and called one request at a time."""
+
+import functools
+import importlib
+import pkgutil
+import threading
+from typing import Any
+
+import moto.core.responses
+from moto.core.model_instances import reset_model_data
+from moto.core.utils import method_names_from_class
+
+from requorum_sandbox.cloud.account import Account, AwsError, Json
+from requorum_sandbox.cloud.dynamodb import Tables
+from requorum_sandbox.cloud.endpoint import HttpReply
+from requorum_sandbox.cloud.wire import Decoded, as_bytes
+
+RESPONDERS = {
+    "dynamodb": "requorum_sandbox.cloud.dynamodb:Responder",
+    "s3": "moto.s3.responses:S3Response",
+    "secretsmanager": "moto.secretsmanager.responses:SecretsManagerResponse",
+    "sns": "moto.sns.responses:SNSResponse",
+    "sqs": "moto.sqs.responses:SQSResponse",
+}
+
+# moto lists a class's methods anew for every request, which costs more than most requests do.
+vars(moto.core.responses)["method_names_from_class"] = functools.cache(method_names_from_class)
+
+
+class MotoServices:
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        # moto has no locks, and a condition is worthless unless its write follows at once.
+        self._locks = {service: threading.Lock() for service in RESPONDERS}
+        self._used: set[str] = set()
+        self._tables = Tables()
+
+    def backend(self, service: str) -> Any:
+        self._used.add(service)
+        region = "aws" if service == "s3" else self._account.region
+        return _backends(service)[self._account.id][region]
+
+    def call(self, decoded: Decoded) -> HttpReply:
+        if decoded.action == "Subscribe" and decoded.params.get("Protocol") != "sqs":
+            # moto would really send to an HTTP subscriber.
+            raise AwsError("InvalidParameter", "The sandbox's topics deliver to SQS queues only.")
+        if decoded.action == "Publish":
+            _check_notification(decoded.params)
+        with self._locks[decoded.service]:
+            self._used.add(decoded.service)
+            run = functools.partial(_dispatch, decoded)
+            if decoded.service != "dynamodb":
+                return run()
+            tables = self.backend("dynamodb").tables
+            return self._tables.call(tables, decoded.action, decoded.params, run)
+
+    def enqueue(self, queue_arn: str, body: str) -> None:
+        with self._locks["sqs"]:
+            self.backend("sqs").send_message(queue_arn.rpartition(":")[2], body)
+
+    def close(self) -> None:
+        for service in tuple(self._used):
+            with self._locks[service]:
+                _backends(service)[self._account.id].reset()
+        if "s3" in self._used:
+            owners = _backends("s3").bucket_accounts
+            for bucket in [name for name, owner in owners.items() if self._account.id in owner]:
+                del owners[bucket]
+        reset_model_data()
+
+
+def _check_notification(p: Json) -> None:
+    if not p.get("Message"):
+        raise AwsError("InvalidParameter", "Invalid parameter: Empty message")
+    subject = p.get("Subject", "none")
+    if not (0 < len(subject) <= 100 and subject.isprintable()):
+        raise AwsError("InvalidParameter", "Invalid parameter: Subject")
+
+
+def _backends(service: str) -> Any:
+    return getattr(importlib.import_module(f"moto.{service}.models"), f"{service}_backends")
+
+
+def _dispatch(decoded: Decoded) -> HttpReply:
+    responder, request = pkgutil.resolve_name(RESPONDERS[decoded.service]), decoded.request
+    if decoded.service != "s3":
+        dispatch = responder.dispatch
+    else:
+        dispatch = responder.key_dispatch if "Key" in decoded.params else responder.bucket_dispatch
+    status, headers, body = dispatch(request, request.raw_url, request.headers)
+    sent = {name: str(value) for name, value in headers.items() if name.lower() != "status"}
+    return HttpReply(int(status), sent, as_bytes(body))

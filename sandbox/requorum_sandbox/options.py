@@ -1,0 +1,63 @@
+"""What kind of control plane a sandbox holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from requorum.model.config import Tls
+from requorum_sandbox.errors import SandboxError
+
+SLOTS = "abcdefg"
+
+
+@dataclass(frozen=True)
+class Options:
+    masters: int = 3
+    zones: int = 3
+    # A module of requorum_sandbox.layouts.
+    layout: str = "managed"
+    group_per_slot: bool = False
+    hooks: bool = True
+    kubernetes: bool = False
+    etcd_clusters: tuple[str, ...] = ("main",)
+    etcd_version: str | None = None
+    # An etcd program, or the folder that holds it and etcdctl.
+    etcd_binary: str | None = None
+    tls: Tls = "mutual"
+    # Merged into the cluster file. A value of None removes its key.
+    config: Mapping[str, Any] = field(default_factory=dict)
+    # `healthy` ends with a serving cluster. `empty` has instances and a cluster file, and no etcd.
+    start: Literal["healthy", "empty"] = "healthy"
+    # False leaves the cluster file out of the bucket, and so needs a cluster that starts without.
+    registered: bool = True
+    # The template's schedules. Without them only events and `sweep()` wake the functions.
+    schedules: bool = True
+    # More arguments for `Cloud.deploy`, such as `runtime`, `build` and `environment`.
+    deploy: Mapping[str, Any] = field(default_factory=dict)
+    # The Python that runs the agents, with its options. Without one it is the sandbox's own.
+    agent_python: tuple[str, ...] = ()
+    name: str = "prod"
+
+    def __post_init__(self) -> None:
+        if self.masters not in (1, 3, 5, 7):
+            raise SandboxError(f"A sandbox has 1, 3, 5 or 7 masters, not {self.masters}.")
+        if self.zones not in (1, 2, 3):
+            raise SandboxError(f"A sandbox has 1, 2 or 3 zones, not {self.zones}.")
+        if self.etcd_clusters[:1] != ("main",):
+            raise SandboxError("The first of etcd_clusters must be main.")
+
+    @property
+    def slots(self) -> list[str]:
+        return list(SLOTS[: self.masters])
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in changes.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(result.get(key), Mapping):
+            result[key] = merged(result[key], value)
+        else:
+            result[key] = value
+    return result
