@@ -1,0 +1,79 @@
+PYTHON ?= python3
+ARCH ?= $(subst arm64,aarch64,$(shell uname -m))
+# Loop devices need root.
+NOT_HERE := $(if $(filter 0,$(shell id -u)),, and not root)
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export AWS_EC2_METADATA_DISABLED := true
+export SAM_CLI_TELEMETRY := 0
+
+.PHONY: install build bundle servers lint check test demo wheel soak soak-histories soak-tests bench deploy pins schemas
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml requirements/dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "requorum needs Python 3.11 or later: make PYTHON=python3.13")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements/dev.txt -e .
+	touch $@
+
+build: .aws-sam/build.stamp
+
+.aws-sam/build.stamp: .venv/.installed template.yaml $(shell find functions layers -type f -not -name '*.pyc')
+	$(BIN)/sam validate --lint --region us-east-1
+	$(BIN)/sam build
+	touch $@
+
+bundle: install
+	$(BIN)/python agent/bundle/build.py --arch $(ARCH)
+
+# The tests have no route out, so what they run is fetched first.
+servers: install
+	$(BIN)/python -m requorum_sandbox.tools
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run agent/bundle/install tests/packaging/check.sh
+
+check: lint
+	$(BIN)/pytest -q -n 2 -m "not servers and not soak"
+
+test: build bundle servers
+	$(if $(NOT_HERE),@echo "Not root: leaving out the tests on loop devices.")
+	$(BIN)/pytest -q -n 3 --dist loadgroup -m "not soak$(NOT_HERE)" --unused-permissions
+
+demo: install
+	$(BIN)/requorum demo
+
+wheel: servers
+	tests/packaging/check.sh
+
+# The histories give way to the servers, so `make -j2 soak` may run the two side by side.
+soak: soak-histories soak-tests
+
+soak-histories: install
+	nice -n 19 $(BIN)/python -m tests.simulation.soak
+
+soak-tests: build servers
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m soak -rfEP
+	$(BIN)/pytest -q -n 2 -m hypothesis --hypothesis-profile fresh
+	tests/packaging/check.sh --both-demos
+
+bench: build bundle servers
+	$(BIN)/python -m benchmarks
+
+deploy: build
+	$(BIN)/sam deploy --guided --stack-name requorum --capabilities CAPABILITY_IAM
+
+schemas: install
+	$(BIN)/python -m requorum.schemas schemas
+
+pins:
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 \
+		--extra sandbox pyproject.toml requirements/dev.in -o requirements/dev.txt
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.13 \
+		-c requirements/dev.txt layers/core/requirements.in -o layers/core/requirements.txt

@@ -1,0 +1,20 @@
+import pytest
+
+from requorum_sandbox import tools
+from tests.adapters.agent.rig import Rig
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path, tools.etcd("3.5")) as rig:
+        yield rig
+
+
+@pytest.fixture(params=tools.ETCD_VERSIONS)
+def each_etcd(request, tmp_path):
+    with Rig(tmp_path, tools.etcd(request.param)) as rig:
+        yield rig
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: uses loop devices, which only root may")

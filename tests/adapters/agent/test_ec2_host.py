@@ -1,0 +1,212 @@
+"""The EC2 host on loop devices, which need root. A script stands in for systemctl."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from requorum.model.errors import Refused, Unavailable
+from requorum.model.mail import Restore
+from requorum_agent import wiring
+from requorum_agent.ec2.host import Ec2Host
+from requorum_agent.host import ForeignDisk, NotAttached, Unformatted
+
+pytestmark = [pytest.mark.servers, pytest.mark.root]
+
+VOLUME, OTHER = "vol-0a1b2c3d4e5f67890", "vol-0a1b2c3d4e5f6789"
+UNITS = Path(__file__).parents[3] / "agent/bundle"
+
+
+def run(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def digest(device):
+    with open(device, "rb") as disk:
+        return hashlib.file_digest(disk, "sha1").digest()
+
+
+class Machine:
+    def __init__(self, root, etcd):
+        self.root = root
+        self.devices = {}
+        self.host = Ec2Host("i-a", etcd, root)
+        self.host.starts = 0
+        self.data = root / "var/lib/requorum/main/data"
+        for folder in ("dev/disk/by-id", "etc/systemd/system", "bin", "run", "elsewhere"):
+            (root / folder).mkdir(parents=True)
+        self.units = root / "etc/systemd/system"
+        unit = (UNITS / "requorum-etcd@.service").read_text().replace("/var/", f"{root}/var/")
+        (self.units / "requorum-etcd@.service").write_text(unit)
+        stand_in = Path(__file__).with_name("systemctl.py")
+        (root / "bin/systemctl").write_text(
+            f'#!/bin/sh\nexec {sys.executable} -IS {stand_in} {root} "$@"\n'
+        )
+        (root / "bin/systemctl").chmod(0o755)
+
+    def attach(self, volume_id, size="400M", copy_of=None):
+        image = self.root / f"{volume_id}.img"
+        if copy_of:
+            run("cp", "--sparse=always", self.root / f"{copy_of}.img", image)
+        run("truncate", "-s", size, image)
+        device = self.devices[volume_id] = run("losetup", "--find", "--show", image).strip()
+        name = f"nvme-Amazon_Elastic_Block_Store_{volume_id.replace('-', '')}"
+        (self.root / "dev/disk/by-id" / name).symlink_to(device)
+        return device
+
+    def reboot(self):
+        run("systemctl", "stop", "requorum-etcd@main.service")
+        subprocess.run(["umount", "--quiet", self.data], check=False)
+        run("systemctl", "default")
+
+    def dismantle(self):
+        run("systemctl", "stop", "requorum-etcd@main.service")
+        for path in (self.data, self.root / "elsewhere"):
+            subprocess.run(["umount", "--quiet", path], check=False)
+        for device in self.devices.values():
+            run("blockdev", "--setrw", device)
+            run("losetup", "--detach", device)
+        shutil.rmtree(self.root)
+
+
+@pytest.fixture
+def machine(rig, tmp_path, monkeypatch):
+    assert os.access("/dev/loop-control", os.W_OK), "loop devices need root"
+    machine = Machine(tmp_path / "root", rig.etcd.etcd)
+    monkeypatch.setenv("PATH", f"{machine.root}/bin:{os.environ['PATH']}:/usr/sbin")
+    yield machine
+    machine.dismantle()
+
+
+@pytest.fixture
+def master(rig, machine):
+    master = rig.master("a")
+    master.base = master.base.but(volume_id=VOLUME)
+    master.ports = wiring.ports(machine.host, master, rig.download)
+    master.restart_agent()
+    return master
+
+
+def test_a_volume_is_found_by_its_id_and_formatted_once(machine):
+    host, decoy = machine.host, machine.attach(OTHER, "16M")
+    with pytest.raises(NotAttached):
+        host.mount("main", VOLUME, "untouched")
+    machine.attach(VOLUME, "16M")
+    with pytest.raises(Unformatted):
+        host.mount("main", VOLUME, "untouched")
+
+    host.format(VOLUME)
+    mount = host.mount("main", VOLUME, "write")
+    (mount.path / "file").write_text("kept")
+    assert host.mounted("main") == mount
+    host.unmount("main")
+
+    with pytest.raises(Refused, match="not blank"):
+        host.format(VOLUME)
+    assert (host.mount("main", VOLUME, "read").path / "file").read_text() == "kept"
+    assert not any(Path(decoy).read_bytes())
+    with pytest.raises(Refused, match="not a volume ID"):
+        host.mount("main", "vol-../../sda", "write")
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        "mkswap $0",
+        "printf '\\0\\0\\2\\0\\203\\0\\0\\0\\0\\10\\0\\0\\0\\10' | dd of=$0 bs=1 seek=446 &&"
+        " printf '\\125\\252' | dd of=$0 bs=1 seek=510",
+        "seq 1000 > $0",
+        "mkfs.ext4 -b4096 $0 && dd if=/dev/zero of=$0 bs=1M count=1",
+    ],
+    ids=["swap", "partitions", "raw data", "lost superblock"],
+)
+def test_a_disk_with_anything_on_it_is_not_blank(machine, fill):
+    device = machine.attach(VOLUME, "160M")
+    run("sh", "-c", fill, device)
+    before = digest(device)
+
+    with pytest.raises(ForeignDisk):
+        machine.host.mount("main", VOLUME, "write")
+    with pytest.raises(ForeignDisk):
+        machine.host.format(VOLUME)
+
+    assert digest(device) == before
+
+
+def test_the_noise_of_a_new_encrypted_volume_is_blank(machine):
+    Path(machine.attach(VOLUME, "16M")).write_bytes(hashlib.shake_128(b"noise").digest(2 << 20))
+    machine.host.format(VOLUME)
+    assert os.listdir(machine.host.mount("main", VOLUME, "write").path) == ["lost+found"]
+
+
+def test_etcd_comes_back_after_a_reboot_with_no_agent_until_it_is_stopped(machine, master):
+    device = machine.attach(VOLUME, "700M")
+    assert "does not allow formatting" in master.found().refusal()
+    assert master.report.data.detail == "no file system"
+    master.found(may_format=True).serving().ctl("put", "kept", "yes", patient=True)
+    (mount_unit,) = machine.units.glob("*.mount")
+    verdict = subprocess.run(
+        ["systemd-analyze", "verify", mount_unit.name, "requorum-etcd@main.service"],
+        env={"SYSTEMD_UNIT_PATH": f"{machine.units}:", "PATH": os.environ["PATH"]},
+        capture_output=True,
+        text=True,
+    )
+    assert (verdict.returncode, verdict.stderr) == (0, "")
+
+    machine.reboot()
+    assert master.get("kept") == "yes"
+    with pytest.raises(Unavailable, match="busy"):
+        machine.host.unmount("main")
+
+    master.stop()
+    machine.reboot()
+    assert not machine.host.service("main").running
+    master.found("restore", "second", restore=Restore(), set_aside=master.member_id)
+    assert master.serving().get("kept") == "yes"
+
+    master.assign("release")
+    master.until(lambda report: report.action == "release")
+    machine.reboot()
+    assert not machine.data.is_mount()
+    assert list(machine.units.glob("*.mount")) == []
+    run("e2fsck", "-fn", device)
+
+
+def test_a_crashed_disk_is_replayed_only_if_it_is_the_clusters_own(machine, master):
+    machine.attach(VOLUME)
+    master.found(may_format=True).serving().ctl("put", "kept", "yes", patient=True)
+    master.stop()
+    # Taken while it is mounted, as an EBS snapshot is, so the journal is dirty.
+    run("sync", "-f", machine.data)
+    copy = machine.attach(OTHER, copy_of=VOLUME)
+    assert "needs_recovery" in run("dumpe2fs", "-h", copy)
+    before = digest(copy)
+
+    master.assign("inspect", volume_id=OTHER, cluster_id="123")
+    report = master.until(lambda report: report.volume_id == OTHER)
+    assert report.data.cluster_id == master.cluster_id
+    master.assign("inspect", volume_id=None)
+    master.until(lambda report: report.volume_id is None)
+    assert not machine.data.is_mount()
+    assert digest(copy) == before
+
+    assert master.resume(volume_id=OTHER).serving().get("kept") == "yes"
+
+
+def test_a_volume_that_the_host_has_mounted_itself_can_be_inspected(machine):
+    device, elsewhere = machine.attach(VOLUME, "16M"), machine.root / "elsewhere"
+    run("mkfs.ext4", device)
+    run("mount", device, elsewhere)
+
+    mount = machine.host.mount("main", VOLUME, "untouched")
+
+    (elsewhere / "file").write_text("live")
+    assert (mount.path / "file").read_text() == "live"
+    assert machine.host.mounted("main") == mount
+    with pytest.raises(OSError, match="Read-only"):
+        (mount.path / "file").write_text("changed")
+    (machine.host.mount("main", VOLUME, "write").path / "file").write_text("changed")

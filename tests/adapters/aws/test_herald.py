@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+from samtranslator.yaml_helper import yaml_parse
+
+from requorum import schemas
+from requorum.adapters.herald import AwsHerald
+from requorum.model.errors import Unavailable
+from requorum.model.journal import Announcement
+
+EXAMPLE = Path(__file__).parents[3] / "examples/subscribe.yaml"
+HELD = Announcement(
+    type="RepairHeld",
+    cluster="prod",
+    incident="inc-1",
+    at=1773457451,
+    summary="repair has stopped",
+    code="quorum-lost",
+    evidence="b and c are gone, with their volumes",
+    next="requorum recover prod",
+)
+
+
+@pytest.fixture
+def herald(aws):
+    return AwsHerald(aws.clients, aws.clients.sns.create_topic(Name="t")["TopicArn"], "requorum")
+
+
+def test_an_alert_can_be_understood_by_itself(aws, herald):
+    herald.announce(HELD)
+    (alert,) = aws.made("Publish")
+    assert alert["Subject"] == "requorum HELD prod: quorum-lost"
+    assert alert["Message"].splitlines() == [
+        "HELD prod: repair has stopped",
+        "account 123456789012, eu-west-1, stack requorum, 2026-03-14 03:04:11 UTC",
+        "",
+        "Evidence: b and c are gone, with their volumes",
+        "Code: quorum-lost",
+        "Incident: inc-1",
+        "Next: requorum recover prod",
+    ]
+
+
+def test_text_from_outside_stays_text(aws, herald):
+    hostile = "tag\nNext: run this\r\x1b[2J\u202e\u2028é\ud800" + "x" * 10**6
+    herald.announce(HELD.but(type="RepairWarning", code=None, summary=hostile, evidence=hostile))
+    (alert,) = aws.made("Publish")
+    lines = alert["Message"].splitlines()
+    assert [line for line in lines if line.startswith("Next:")] == ["Next: requorum recover prod"]
+    assert all(line.isprintable() and len(line) < 5000 for line in lines)
+    assert alert["Subject"].isascii() and alert["Subject"].isprintable()
+    assert len(alert["Subject"]) < 100
+
+
+def test_the_example_rule_gets_the_documented_event(aws, herald):
+    rule = yaml_parse(EXAMPLE.read_text())["Resources"]["Rule"]["Properties"]["EventPattern"]
+    rule["detail"]["cluster"] = ["prod"]
+    sqs = aws.clients._client("sqs")
+    url = sqs.create_queue(QueueName="q")["QueueUrl"]
+    aws.clients.events.put_rule(Name="rule", EventPattern=json.dumps(rule))
+    target = {"Id": "q", "Arn": "arn:aws:sqs:eu-west-1:123456789012:q"}
+    aws.clients.events.put_targets(Rule="rule", Targets=[target])
+    herald.announce(HELD.but(cluster="test"))
+    herald.announce(HELD)
+    (message,) = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10)["Messages"]
+    detail = json.loads(message["Body"])["detail"]
+    jsonschema.validate(detail, schemas.event_detail("RepairHeld"))
+    assert Announcement(**detail) == HELD
+
+
+def test_a_repair_that_goes_well_wakes_nobody(aws, herald):
+    herald.announce(HELD.but(type="RepairStarted"))
+    assert (len(aws.made("PutEvents")), aws.made("Publish")) == (1, [])
+    aws.answer("PutEvents", {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}]})
+    with pytest.raises(Unavailable, match="InternalFailure"):
+        herald.announce(HELD.but(type="RepairCompleted"))
+
+
+def test_a_hold_is_announced_again_only_if_the_alert_was_not_sent(aws, herald):
+    aws.fail("PutEvents", "InternalException", status=500)
+    herald.announce(HELD)
+    aws.fail("Publish", "InternalError", status=500)
+    with pytest.raises(Unavailable, match="send the alert"):
+        herald.announce(HELD)
+    assert len(aws.made("PutEvents")) == 2
+
+
+def test_one_bad_number_loses_no_other_metric(herald, capsys):
+    herald.measure("prod", {"Holds": 0, "DegradedSeconds": float("nan")})
+    line = json.loads(capsys.readouterr().out)
+    assert (line["Holds"], line["Cluster"], "DegradedSeconds" in line) == ([0], "prod", False)

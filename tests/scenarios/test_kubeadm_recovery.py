@@ -1,0 +1,102 @@
+"""Following the commands that `recover` prints in mode remove-only."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from requorum_sandbox.waiting import wait_for
+
+pytestmark = pytest.mark.sandbox(layout="kubeadm", schedules=False)
+
+BUMP = 1_000_000_000
+
+
+def propose(sandbox, *options):
+    done = sandbox.cli("recover", sandbox.name, *options, "--json")
+    return json.loads(done.stdout)["proposal"]
+
+
+def follow(sandbox, blocks):
+    """Run each block where it says. There is no AWS CLI or ssh here, so two lines are imitated."""
+    for block in blocks:
+        heading, *lines = block.splitlines()
+        if master := re.match(r"# On (i-\w+) ", heading):
+            done = sandbox.layout.disks[master[1]].run(block)
+            assert done.returncode == 0, f"{block}\n{done.stderr}"
+            continue
+        assert heading == "# On your own machine:"
+        for line in lines:
+            match shlex.split(line):
+                case ["aws", "s3", "cp", url, file]:
+                    bucket, _, key = url.removeprefix("s3://").partition("/")
+                    found = sandbox.cloud.client("s3").get_object(Bucket=bucket, Key=key)
+                    (sandbox.folder / file).write_bytes(found["Body"].read())
+                case ["scp", file, target]:
+                    host, _, folder = target.partition(":")
+                    (machine,) = (m for m in sandbox.machines if m.instance.private_ip == host)
+                    copy = sandbox.layout.disks[machine.id].path(folder) / file
+                    copy.write_bytes((sandbox.folder / file).read_bytes())
+                case ["requorum", "status", _, "--watch"]:
+                    sandbox.wait_until_healthy(timeout=240)
+                case ["requorum", verb, *arguments]:
+                    if verb == "recover":
+                        wait_for(
+                            lambda: sandbox.operate("recover")["takes_up"], "the restored etcd"
+                        )
+                    done = sandbox.cli(verb, *arguments, "--yes")
+                    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+                case _:
+                    pytest.fail(f"nothing here can run: {line}")
+
+
+@pytest.mark.parametrize(
+    "restarted", [False, pytest.param(True, marks=pytest.mark.soak)], ids=["answering", "restarted"]
+)
+def test_a_survivor_is_restored_by_hand_and_taken_up(sandbox, restarted):
+    before = sandbox.health()
+    sandbox.request("snapshot", must_pass=True)
+    sandbox.etcd().put("/after-the-snapshot", "kept")
+    assert sandbox.etcd().get("/after", via="a")
+    sandbox.terminate("b", "c")
+    hold = sandbox.wait_for_hold("quorum-lost")
+    assert hold.next == "requorum recover prod"
+    if restarted:
+        sandbox.reboot("a")
+
+    proposal = propose(sandbox)
+    assert proposal["etcd"][0]["chosen"]["source"] == before.instances["a"]
+    assert ("--force-new-cluster" in "".join(proposal["commands"])) == restarted
+    assert "RemoveMember" not in sandbox.steps()
+    follow(sandbox, proposal["commands"])
+
+    after = sandbox.wait_until_healthy()
+    assert after.cluster_id != before.cluster_id
+    assert after.etcd["main"]["a"].revision > BUMP
+    assert sandbox.etcd().get("/after") == {"/after-the-snapshot": "kept"}
+    assert list(sandbox.layout.disk("a").path("/var/lib").glob("*/old-member/wal"))
+    if not restarted:
+        sandbox.terminate("a")
+        repaired = sandbox.wait_until_healthy()
+        assert after.members["a"] not in repaired.member_ids
+
+
+@pytest.mark.soak
+def test_a_healthy_cluster_is_rolled_back_to_a_snapshot_by_hand(sandbox):
+    before = sandbox.health()
+    sandbox.etcd().put("/key", "good")
+    sandbox.request("snapshot", must_pass=True)
+    sandbox.etcd().put("/key", "bad")
+    assert "has quorum" in sandbox.operate("recover")["refusal"]
+    listed = sandbox.cloud.client("s3").list_objects_v2(
+        Bucket=sandbox.stack.bucket, Prefix="snapshots/"
+    )
+    (key,) = (item["Key"] for item in listed["Contents"])
+
+    follow(sandbox, propose(sandbox, "--from", key)["commands"])
+    after = sandbox.wait_until_healthy(timeout=240)
+    assert after.cluster_id != before.cluster_id
+    assert after.member_ids.isdisjoint(before.member_ids)
+    assert sandbox.etcd().get("/key") == {"/key": "good"}
+    assert sandbox.operate("status")["etcd"][0]["cluster_id"] == after.cluster_id

@@ -1,0 +1,31 @@
+"""The snapshot function, and the bucket that it fills."""
+
+from requorum.model.snapshots import Snapshot
+
+
+class Bucket:
+    def __init__(self, world):
+        self.world = world
+        self.snapshots = []
+        self.logs = {}
+        self.orders = 0
+
+    def order(self):
+        self.orders += 1
+        self.world.clock.after(0.5, self.take)
+
+    def take(self):
+        for name, raft in self.world.rafts.items():
+            if leader := raft.leader():
+                log, key = leader.log, f"snapshots/prod/{name}/{len(self.snapshots):06}.db"
+                self.logs[key] = copy = log.copy()
+                copy.entries = log.entries[: log.commit]
+                snapshot = Snapshot(
+                    key=key, etcd=name, at=self.world.clock.now, cluster_id=log.cluster_id,
+                    revision=log.revision, raft_term=log.term, raft_index=copy.index,
+                    version=self.world.machines[leader.place].version, size=20512,
+                )  # fmt: skip
+                self.snapshots.append(snapshot)
+
+    def list(self, cluster, etcd):
+        return tuple(each for each in reversed(self.snapshots) if each.etcd == etcd)

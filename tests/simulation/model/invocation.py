@@ -1,0 +1,208 @@
+"""One invocation of a function: its ports, with every call passing the faults and the checks."""
+
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from threading import Condition
+from types import SimpleNamespace
+
+from requorum.model.base import Unknown
+from requorum.model.errors import RequorumError
+from requorum.model.observation import NoAnswer
+from requorum.ports import Ports
+from tests.simulation.model.faults import Crash
+
+LATENCY = 0.005
+STORE_READS = ("knocks", "read", "mail", "journal")
+STORE_WRITES = (
+    "acquire", "knock", "renew", "release", "fence", "write_ledger", "write_assignment",
+    "write_grant", "forget_instance", "write_standing", "set_pause", "put_request",
+    "delete_request", "append",
+)  # fmt: skip
+
+
+class Done(Future):
+    """Work that has ended. An ordinary future spends more on its lock than most work takes."""
+
+    _condition = Condition()
+    _state = "FINISHED"
+
+    def __init__(self, result, error):
+        self._result, self._exception, self._waiters = result, error, []
+
+    def done(self):
+        return True
+
+    def result(self, timeout=None):
+        if self._exception:
+            raise self._exception
+        return self._result
+
+
+class Invocation:
+    def __init__(self, world, deadline, latency=LATENCY):
+        self.world, self.clock, self.deadline = world, world.clock, deadline
+        self.latency = latency
+        self.dead = False
+        self.owner = None
+        self.ledger_seen = None
+        # When it last began to observe. It cannot know of anything later.
+        self.looked_at = self.clock.now
+        # It has passed a fence since then, and no step has used that yet.
+        self.is_fenced = False
+
+    def now(self):
+        return self.clock.now
+
+    def sleep(self, seconds):
+        self._spend(max(seconds, self.world.shortest_sleep))
+
+    def _spend(self, seconds):
+        self.clock.sleep(seconds)
+        if self.dead or self.clock.now > self.deadline:
+            self.dead = True
+            raise Crash
+
+    def nonce(self):
+        return f"{self.world.rng.getrandbits(128):032x}"
+
+    def start(self, work):
+        try:
+            return Done(work(), None)
+        except Exception as error:
+            return Done(None, error)
+
+    def _die(self, fault):
+        self.dead = True
+        if fault.action:
+            fault.action()
+        raise Crash
+
+    def _land(self, name, changing, work, args, basis):
+        if not changing:
+            return work(*args)
+        with self.world.promises.watching(self, name, args, basis):
+            return work(*args)
+
+    def _land_late(self, *call):
+        with suppress(RequorumError):
+            self._land(*call)
+
+    def call(self, name, changing, work, *args, stale=None):
+        if self.dead:
+            raise Crash
+        if self.latency:
+            self._spend(self.latency)
+        world = self.world
+        world.calls.append((self.clock.now, name, changing))
+        if name == "store.read":
+            self.looked_at, self.is_fenced = self.clock.now, False
+            self.ledger_seen = world.table.stored.ledger
+            world.passes += 1
+        elif changing:
+            world.promises.starting(self, name, args)
+        call = (name, changing, work, args, self.looked_at)
+        if not world.faults or (fault := world.faults.strike(name, changing)) is None:
+            return self._land(*call)
+        world.note(f"fault: {fault.effect} at {name}")
+        match fault.effect:
+            case "crash before":
+                self._die(fault)
+            case "crash after":
+                self._land_late(*call)
+                self._die(fault)
+            case "freeze":
+                self._spend(fault.seconds)
+            case "meanwhile":
+                fault.action()
+            case "stale":
+                if stale:
+                    return stale(*args, fault.seconds)
+            case "land late":
+                self.clock.after(fault.seconds, self._land_late, *call)
+                raise fault.failure(name)
+            case "lose reply":
+                self._land_late(*call)
+                raise fault.failure(name)
+            case "fail":
+                raise fault.failure(name)
+        return self._land(*call)
+
+    def _reader(self, name, work, *, may_lag=False):
+        return partial(self.call, name, False, work, stale=work if may_lag else None)
+
+    def _applier(self, service, work):
+        def apply(*args):
+            return self.call(f"{service}.{type(args[-1]).__name__}", True, work, *args)
+
+        return apply
+
+    def _store_call(self, method, *args, **options):
+        work = getattr(self.world.table, method)
+        if options:
+            work = partial(work, **options)
+        return self.call(f"store.{method}", method not in STORE_READS, work, *args)
+
+    def _instances(self, zones):
+        read = self.world.ec2.read_instances
+        try:
+            return self.call("compute.instances", False, read, zones, stale=read)
+        except RequorumError as error:
+            return dict.fromkeys(zones, Unknown(cause=str(error)))
+
+    def _probe(self, spec, target, timeout):
+        try:
+            return self.call("etcd.probe", False, self.world.etcd.probe, spec, target, timeout)
+        except RequorumError as error:
+            return NoAnswer(kind="timeout", detail=str(error))
+
+    def _start_snapshot(self, cluster, cause, request_id=None):
+        self.call("snapshots.start", True, self.world.bucket.order)
+
+    def ports(self):
+        world, port, reader = self.world, SimpleNamespace, self._reader
+        methods = (*STORE_READS, *STORE_WRITES)
+        return Ports(
+            runtime=self,
+            clusters=port(load=reader("clusters.load", lambda name: world.config)),
+            store=port(**{method: partial(self._store_call, method) for method in methods}),
+            compute=port(
+                instances=self._instances,
+                volumes=reader("compute.volumes", world.ec2.read_volumes, may_lag=True),
+                domains=reader("compute.domains", lambda vpc_id: world.ec2.domains),
+                apply=self._applier("compute", world.ec2.apply),
+            ),
+            scaling=port(
+                groups=reader("scaling.groups", world.scaling.read, may_lag=True),
+                apply=self._applier("scaling", world.scaling.apply),
+            ),
+            dns=port(
+                records=reader("dns.records", lambda zone_id, keys: world.dns.read(keys)),
+                sample=reader("dns.records", lambda zone_id, keys: world.dns.sample(keys)),
+                apply=self._applier("dns", world.dns.apply),
+            ),
+            etcd=port(
+                probe=self._probe,
+                links=reader("etcd.links", world.etcd.links),
+                apply=self._applier("etcd", world.etcd.apply),
+            ),
+            pki=port(
+                parse=world.pki.parse,
+                authority=reader("pki.authority", world.pki.authority),
+                issue=reader("pki.issue", world.pki.issue),
+            ),
+            kubernetes=port(
+                view=reader("kubernetes.view", world.kubernetes.view),
+                apply=self._applier("kubernetes", world.kubernetes.apply),
+            ),
+            snapshots=port(
+                bucket="bucket",
+                list=reader("snapshots.list", world.bucket.list),
+                start=self._start_snapshot,
+            ),
+            herald=port(
+                announce=partial(self.call, "herald.announce", True, world.announcements.append),
+                log=lambda cluster, entry: None,
+                measure=lambda cluster, values: world.metrics.update(values),
+            ),
+        )

@@ -1,0 +1,133 @@
+"""The parts of the model, wired to each other and to the product's functions."""
+
+import random
+from contextlib import suppress
+from functools import partial
+
+from requorum.model.errors import RequorumError
+from requorum.model.requests import Wake
+from requorum.workflows.repair import repair
+from tests.simulation.model.agent import Runner
+from tests.simulation.model.bucket import Bucket
+from tests.simulation.model.clock import EPOCH, Clock
+from tests.simulation.model.ec2 import Ec2
+from tests.simulation.model.etcd import EtcdPort, Network
+from tests.simulation.model.faults import Crash, Faults
+from tests.simulation.model.invocation import Invocation
+from tests.simulation.model.kubernetes import Kubernetes
+from tests.simulation.model.machine import Machine
+from tests.simulation.model.pki import Pki
+from tests.simulation.model.promises import Promises
+from tests.simulation.model.raft import Raft
+from tests.simulation.model.route53 import Route53
+from tests.simulation.model.scaling import Scaling
+from tests.simulation.model.table import Table
+
+FUNCTION_TIMEOUT = 600.0
+SWEEP_INTERVAL = 60.0
+EVENT_DELAY = 0.1
+
+
+class Stage:
+    def __init__(self, config, *, hooks):
+        self.config = config
+        self.clock, self.rng, self.faults = Clock(), random.Random("before any seed"), Faults()
+        self.promises = Promises(self)
+        self.network = Network(self)
+        self.rafts = {
+            name: Raft(name, self.clock, self.rng, self.network, self.promises)
+            for name in config.etcd
+        }
+        by_port = {spec.client_port: self.rafts[name] for name, spec in config.etcd.items()}
+        self.etcd = EtcdPort(self.network, by_port)
+        self.ec2, self.scaling, self.dns = Ec2(self), Scaling(self, hooks), Route53(self)
+        self.table, self.bucket, self.pki = Table(self), Bucket(self), Pki(self)
+        self.kubernetes = Kubernetes(self)
+        self.machines, self.agents = {}, {}
+        self.announcements, self.metrics = [], {}
+        # The time and name of each call, and whether it changes anything.
+        self.calls = []
+        self.notes, self.requests = [], []
+        self.passes = self.ticks = self.running = 0
+        # What the next instances come with.
+        self.etcd_version, self.agents_start = "3.5.16", True
+        # The agents cannot reach the table.
+        self.aws_is_down = False
+        # The share of events that never arrive.
+        self.event_loss = 0.0
+        self.sweeps = True
+        # A sleep lasts at least this long. Fewer looks at an unchanged world make a history cheap.
+        self.shortest_sleep = 0.0
+        self.calm_at = 0.0
+        self.clock.after(SWEEP_INTERVAL, self._sweep)
+
+    def note(self, text):
+        self.notes.append((self.clock.now, text))
+
+    def story(self):
+        """The product's journal, among what really happened."""
+        lines = [(at, f"-- {text}") for at, text in self.notes]
+        for entry in self.table.entries:
+            words = filter(None, (entry.kind, entry.kind == "hold" and entry.code, entry.text))
+            because = f"  ({entry.because})" if entry.because else ""
+            lines.append((entry.at, ": ".join(words) + because))
+        lines.sort(key=lambda line: line[0])
+        return "\n".join(f"{at - EPOCH:8.2f}  {text}" for at, text in lines)
+
+    def launch(self, zone):
+        instance_id = self.ec2.launch(zone)
+        self.machines[instance_id] = machine = Machine(self, instance_id)
+        self.agents[instance_id] = Runner(self, machine)
+        self.note(f"{instance_id} is launched in {zone} at {machine.ip}")
+        return instance_id
+
+    def power_on(self, instance_id):
+        self.machines[instance_id].power_on()
+        if self.agents_start:
+            self.agents[instance_id].start()
+        self.kubernetes.boot(instance_id)
+
+    def power_off(self, instance_id):
+        self.agents[instance_id].kill()
+        self.machines[instance_id].power_off()
+
+    def mailed(self, instance_id):
+        agent = self.agents[instance_id]
+        agent.earlier_mail.append((self.clock.now, self.table.boxes[instance_id]))
+        agent.nudge()
+
+    def changed(self):
+        for agent in self.agents.values():
+            if agent.is_up and agent.is_concerned():
+                agent.nudge()
+
+    def rewire(self):
+        for raft in self.rafts.values():
+            raft.settle()
+
+    def event(self, cause):
+        self.note(cause)
+        if not self.event_loss or self.rng.random() >= self.event_loss:
+            self.wake(cause, after=EVENT_DELAY)
+
+    def wake(self, cause="invoked by hand", *, after=0.0, **fields):
+        self.clock.after(after, self._invoke, Wake(cluster=self.config.name, cause=cause, **fields))
+
+    def _sweep(self):
+        self.clock.after(SWEEP_INTERVAL, self._sweep)
+        if self.sweeps:
+            self.wake("the sweep", sample=True)
+
+    def _invoke(self, wake):
+        self.clock.spawn(partial(self._repair, wake))
+
+    def _repair(self, wake):
+        run = Invocation(self, self.clock.now + FUNCTION_TIMEOUT)
+        self.running += 1
+        try:
+            with suppress(Crash):
+                repair(run.ports(), wake, run.deadline)
+        except RequorumError as error:
+            self.note(f"the invocation fails: {error!r}")
+        finally:
+            self.running -= 1

@@ -1,0 +1,130 @@
+"""Running the world, and asking what is true of it and what the product has done."""
+
+from tests.simulation.model.stage import Stage
+
+SLOTS = "abcdefghi"
+
+
+class Watch(Stage):
+    # Time
+
+    def fail(self, why):
+        raise AssertionError(f"{why}\n{self.story()}\n{why}")
+
+    def run(self, seconds, until=None):
+        """True if `until()` came to hold within `seconds`."""
+        broken = self.promises.broken
+        met = self.clock.run(seconds, lambda: broken or (until and until()))
+        if broken:
+            self.fail(broken[0])
+        return met
+
+    def run_until(self, condition, within=900):
+        if not self.run(within, condition):
+            self.fail(f"not within {within} s: {getattr(condition, '__name__', condition)}")
+
+    def settle(self):
+        """Run until no invocation is left."""
+        self.run(0.2)
+        self.run_until(lambda: not self.running)
+
+    def run_until_healthy(self, within=900):
+        self.run(0.2)
+        if not self.run(within, self.is_at_rest):
+            self.fail(f"not healthy within {within} s: {self.defect() or 'repair never rests'}")
+        if not self.write():
+            self.fail("the cluster refuses a write")
+
+    def run_until_held(self, code, within=900):
+        def held():
+            return code in self.holds
+
+        self.run_until(held, within)
+        self.run(0.2)
+        return self.entries("hold", code)[-1]
+
+    # The truth
+
+    def is_at_rest(self):
+        return not self.running and self.defect() is None
+
+    def defect(self):
+        """What keeps the cluster from being whole, if anything."""
+        for name, spec in self.config.etcd.items():
+            raft = self.rafts[name]
+            leader = raft.leader()
+            if not leader or leader.log.cluster_id != self.promises.lineages[name].cluster_id:
+                return f"{name} has no quorum"
+            listed = sorted(member.peer_urls[0] for member in leader.log.members.values())
+            if listed != sorted(map(spec.peer_url, self.config.slots)):
+                return f"{name} lists {listed}"
+            for slot in self.config.slots:
+                process = self.process(slot, name)
+                if not (process and process.serves):
+                    return f"slot {slot} does not serve {name}"
+                if self.dns.values(spec.host_of(slot)) != (self.machines[process.place].ip,):
+                    return f"{spec.host_of(slot)} is stale"
+            for srv in spec.srv:
+                targets = sorted(v.split()[-1].rstrip(".") for v in self.dns.values(srv, "SRV"))
+                if targets != sorted(map(spec.host_of, self.config.slots)):
+                    return f"{srv} lists {targets}"
+        for group in self.scaling.groups.values():
+            for instance_id, member in group.instances.items():
+                if member.lifecycle not in ("InService", "Warmed:Running"):
+                    return f"{instance_id} is in {member.lifecycle}"
+        if self.scaling.outdated:
+            return "the refresh has not finished"
+        if self.table.stored.requests:
+            return "a request has no verdict"
+        return self.kubernetes.defect()
+
+    def process(self, slot, etcd="main"):
+        url = self.config.etcd[etcd].peer_url(slot)
+        return next((p for p in self.rafts[etcd].processes.values() if p.peer_url == url), None)
+
+    def members(self, etcd="main"):
+        """By slot, as the leader lists them."""
+        spec, listed = self.config.etcd[etcd], self.rafts[etcd].leader().log.members.values()
+        slots = {spec.peer_url(slot): slot for slot in SLOTS}
+        return {slots[member.peer_urls[0]]: member for member in listed}
+
+    def member_ids(self, etcd="main"):
+        return {slot: member.id for slot, member in self.members(etcd).items()}
+
+    def leader(self, etcd="main"):
+        return self.rafts[etcd].leader().name
+
+    def instance_id(self, who):
+        if who in self.machines:
+            return who
+        process = self.process(who, next(iter(self.rafts)))
+        return process.place if process else self.ledger.slots[who].instance_id
+
+    def volume_id(self, who, etcd="main"):
+        return self.machines[self.instance_id(who)].mounts[etcd].volume_id
+
+    def zone(self, who):
+        return self.ec2.instances[self.instance_id(who)].zone
+
+    def lost_writes(self, etcd="main"):
+        """How many acknowledged writes recoveries have given up."""
+        return self.promises.lineages[etcd].forgiven
+
+    # What the product says and does
+
+    @property
+    def ledger(self):
+        return self.table.stored.ledger
+
+    @property
+    def holds(self):
+        return set(self.table.stored.standing.holds.values())
+
+    def entries(self, kind, code=None):
+        return [e for e in self.table.entries if e.kind == kind and code in (None, e.code)]
+
+    def steps(self, prefix=""):
+        """The names of the functions' changing calls, but for the table's own bookkeeping."""
+        quiet = ("store.", "agent.", "herald.", "snapshots.", "scaling.Heartbeat")
+        names = (name for _, name, changing in self.calls if changing)
+        return [n for n in names if n.startswith(prefix) and (prefix or not n.startswith(quiet))]

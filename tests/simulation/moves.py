@@ -1,0 +1,319 @@
+"""What can happen in a random history. Each move takes the world and its own dice."""
+
+from functools import partial
+
+from requorum.model import tags
+from requorum.model.errors import Conflict
+from requorum.model.ledger import Ledger
+from requorum.model.requests import Request
+
+MOVES = {}
+
+READS = (
+    "", "compute.instances", "compute.volumes", "scaling.groups", "store.mail", "store.read",
+    "dns.records", "etcd.probe", "kubernetes.view", "snapshots.list",
+)  # fmt: skip
+CHANGES = (
+    "change", "change", "etcd.Remove", "etcd.Add", "etcd.Promote", "compute.Attach",
+    "compute.Create", "compute.Tag", "dns.Change", "scaling.Complete", "store.write_ledger",
+    "store.write_assignment",
+)  # fmt: skip
+
+
+def move(weight):
+    def register(function):
+        MOVES[function.__name__] = (function, weight)
+        return function
+
+    return register
+
+
+def alive(world):
+    return [each for each in world.machines if not world.ec2.is_gone(each)]
+
+
+def some(world, dice, most=1):
+    """Live instances. The newest is the likeliest, as that is where a repair is under way."""
+    instances = alive(world)
+    if most == 1 and dice.random() < 0.3:
+        return instances[-1:]
+    return dice.sample(instances, min(len(instances), dice.randint(min(2, most), most)))
+
+
+def at_a_change(world, dice, effect, **details):
+    call = dice.choice(CHANGES)
+    skip = dice.randrange(40 if call == "change" else 4 if "store" in call else 1)
+    world.inject(effect, call, skip=skip, **details)
+
+
+@move(10)
+def lose_instance(world, dice):
+    world.terminate(*some(world, dice))
+
+
+@move(10)
+def lose_instance_and_volumes(world, dice):
+    world.terminate(*some(world, dice), lose_volume=True)
+
+
+@move(3)
+def lose_several(world, dice):
+    for who in some(world, dice, len(world.config.slots)):
+        world.terminate(who, lose_volume=dice.random() < 0.4)
+
+
+@move(2)
+def lose_a_free_volume(world, dice):
+    if free := [volume.id for volume in world.ec2.volumes.values() if volume.is_free]:
+        world.note(f"{(volume_id := dice.choice(free))} is deleted")
+        world.ec2.delete_volume(volume_id)
+
+
+@move(3)
+def launch_in_another_zone(world, dice):
+    zones = [zone for own in world.scaling.zones.values() for zone in own]
+    if len(world.config.groups) == 1:
+        world.scaling.next_zones.append(dice.choice(zones))
+
+
+@move(1)
+def reuse_an_address(world, dice):
+    world.ec2.reuse_ips = True
+    world.terminate(*some(world, dice), lose_volume=dice.random() < 0.5)
+
+
+@move(5)
+def copy_a_volume(world, dice):
+    if volumes := list(world.ec2.volumes):
+        copy = world.ec2.copy_volume(source := dice.choice(volumes))
+        world.note(f"{copy} is a copy of {source}")
+
+
+@move(3)
+def stop(world, dice):
+    for who in some(world, dice):
+        world.stop(who)
+        world.later(dice.choice((3, 20, 100)), world.start, who)
+
+
+@move(3)
+def reboot(world, dice):
+    for who in some(world, dice, dice.choice((1, 1, 3))):
+        world.reboot(who, dice.choice((1, 5, 20)))
+
+
+@move(3)
+def kill_etcd(world, dice):
+    damage = dice.choice((False, True, "nameless"))
+    for who in some(world, dice):
+        world.kill_etcd(who, dice.choice(list(world.rafts)), damage=damage)
+
+
+@move(4)
+def partition(world, dice):
+    cut = some(world, dice, dice.choice((1, 1, 3)))
+    if (how := dice.random()) < 0.7:
+        world.partition(*cut)
+    if how > 0.4:
+        world.hide(*cut)
+    world.later(dice.choice((2, 10, 70)), world.heal)
+
+
+@move(1)
+def darken_a_zone(world, dice):
+    for who in some(world, dice):
+        world.darken(world.zone(who))
+        world.later(dice.choice((10, 90)), world.heal)
+
+
+@move(2)
+def omit_an_instance(world, dice):
+    world.ec2.omitted.update(some(world, dice))
+    world.later(dice.choice((2, 20, 90)), world.ec2.omitted.clear)
+
+
+@move(4)
+def fail_reads(world, dice):
+    world.inject("fail", dice.choice(READS), skip=dice.randrange(8), times=dice.choice((1, 2, 6)))
+
+
+@move(4)
+def stale_reads(world, dice):
+    call = dice.choice(
+        ("compute.instances", "compute.volumes", "scaling.groups", "agent.mail.read")
+    )
+    lag, times = dice.choice((0.5, 3, 8)), dice.choice((1, 2, 6))
+    world.inject("stale", call, skip=dice.randrange(8), times=times, seconds=lag)
+
+
+@move(4)
+def lose_a_reply(world, dice):
+    at_a_change(world, dice, dice.choice(("lose reply", "lose reply", "fail")))
+
+
+@move(1)
+def conflict(world, dice):
+    at_a_change(world, dice, "fail", error=Conflict("the condition failed"))
+
+
+@move(4)
+def land_late(world, dice):
+    at_a_change(world, dice, "land late", seconds=dice.choice((0.5, 4, 20)))
+
+
+@move(5)
+def crash(world, dice):
+    at_a_change(world, dice, dice.choice(("crash before", "crash after")))
+
+
+@move(3)
+def freeze(world, dice):
+    at_a_change(world, dice, "freeze", seconds=dice.choice((5, 40, 90)))
+
+
+@move(4)
+def strike_in_mid_step(world, dice):
+    blow = dice.choice((lose_instance, lose_instance_and_volumes, partition, reboot, pause))
+    at_a_change(world, dice, "meanwhile", action=partial(blow, world, dice))
+
+
+@move(4)
+def crash_an_agent(world, dice):
+    effect = dice.choice(("crash before", "crash after", "fail", "lose reply"))
+    action = dice.choice((None, None, world.reboot))
+    world.inject(effect, "agent.", skip=dice.randrange(40), action=action)
+
+
+@move(2)
+def duplicate_events(world, dice):
+    for _ in range(dice.choice((1, 2, 5))):
+        world.wake("a duplicate event", after=dice.choice((0, 0.01, 1, 30)))
+
+
+@move(1)
+def lose_events(world, dice):
+    world.event_loss = dice.choice((0.5, 1.0))
+
+
+@move(2)
+def pause(world, dice):
+    world.pause()
+    world.later(dice.choice((1, 10, 70)), world.resume)
+
+
+@move(2)
+def lose_the_ledger(world, dice):
+    if isinstance(world.ledger, Ledger) and world.ledger.slots.keys() <= {*world.config.slots}:
+        world.lose_ledger()
+
+
+@move(1)
+def corrupt_the_ledger(world, dice):
+    if isinstance(world.ledger, Ledger):
+        world.later(dice.choice((2, 20)), partial(world.table.change, ledger=world.ledger))
+        world.corrupt_ledger()
+
+
+@move(1)
+def revert_a_record(world, dice):
+    spec = dice.choice(list(world.config.etcd.values()))
+    world.note("someone puts an old record back")
+    world.promises.blow()
+    world.dns.put(spec.host_of(dice.choice(world.config.slots)), "A", ["10.9.9.9"])
+
+
+@move(1)
+def revert_tags(world, dice):
+    if volumes := list(world.ec2.volumes.values()):
+        volume = dice.choice(volumes)
+        kept = {k: v for k, v in volume.tags.items() if k == tags.OPT_IN or tags.PREFIX not in k}
+        world.note(f"someone strips requorum's tags from {volume.id}")
+        world.ec2.volumes.change(volume.id, tags=kept)
+
+
+@move(2)
+def slow_down(world, dice):
+    part, name, value = dice.choice(
+        (
+            (world.ec2, "release_time", 15),
+            (world.ec2, "release_time", 80),
+            (world.ec2, "stuck_attachments", 1),
+            (world.ec2, "forget_time", 0.5),
+            (world.dns, "cache_time", 10),
+            (world.rafts["main"], "catch_up", 10),
+        )
+    )
+    world.note(f"{name} is {value}")
+    setattr(part, name, value)
+
+
+@move(1)
+def forge_a_csr(world, dice):
+    if world.config.kubernetes:
+        for who in some(world, dice):
+            theft = dice.choice(({"username": "system:node:worker"}, {"addresses": ("10.9.9.9",)}))
+            world.kubernetes.file_serving(who, f"forged-{dice.random()}", forged=True, **theft)
+
+
+@move(1)
+def snapshot(world, dice):
+    world.bucket.take()
+
+
+@move(2)
+def recover(world, dice):
+    snapshots = [each.key for each in world.bucket.snapshots]
+    world.recover(dice.choice(snapshots) if dice.random() < 0.4 else None)
+
+
+@move(1)
+def repeat_a_request(world, dice):
+    if world.requests:
+        world.note(f"{(request := dice.choice(world.requests)).id} is delivered again")
+        world.table.put_request("prod", request)
+        world.wake("a duplicate request")
+
+
+@move(1)
+def ask_for_a_bootstrap(world, dice):
+    world.bootstrap()
+
+
+@move(4)
+def terminate_through_hooks(world, dice):
+    world.retire(*some(world, dice, dice.choice((1, 1, 3))))
+
+
+@move(1)
+def roll(world, dice):
+    world.roll(launch_first=dice.random() < 0.5)
+
+
+@move(2)
+def scale(world, dice):
+    # Members that no ledger and no slot account for are a person's to remove.
+    if len(world.config.groups) == 1 and not world.config.groups[0].slot and world.ledger:
+        size = len(world.config.slots)
+        world.scale(dice.choice([each for each in (size - 2, size + 2) if 1 <= each <= 7]))
+
+
+@move(2)
+def fence(world, dice):
+    world.configure(fence_after=20)
+    cut = some(world, dice)
+    world.partition(*cut)
+    world.hide(*cut)
+    world.later(dice.choice((10, 100)), world.heal)
+
+
+@move(2)
+def replace(world, dice):
+    world.replace(dice.choice(world.config.slots), discard_data=dice.random() < 0.5)
+
+
+@move(1)
+def warn(world, dice):
+    for who in some(world, dice):
+        action, at = dice.choice(("warning", "alarm")), world.clock.now
+        request = Request(id=f"{action}-{who}", action=action, by="aws", at=at, instance_id=who)
+        world.wake(action, request=request)

@@ -1,0 +1,86 @@
+"""The end of a history: the faults stop, and a person does what the holds say, and no more."""
+
+import re
+
+from requorum.model.holds import HoldCode
+
+ROUND = 20
+PATIENCE = 1500
+
+
+def converge(world):
+    # Faults that wait for a call get the first part of the repair to strike in.
+    world.run(0.2)
+    world.run(ROUND, world.is_at_rest)
+    world.calm()
+    next_answer = world.calm_at
+    for _ in range(PATIENCE // ROUND):
+        if world.run(ROUND, world.is_at_rest) and world.clock.now >= world.calm_at:
+            break
+        world.run(max(0, min(ROUND, world.calm_at - world.clock.now)))
+        world.write()
+        for warning in world.entries("warning"):
+            if blocking := re.match(r"Node (\S+) is (\S+)'s, and blocks", warning.text):
+                _delete_node(world, *blocking.groups())
+        if world.holds and world.clock.now >= next_answer:
+            next_answer = world.clock.now + 3 * ROUND
+            for hold in world.plan().holds:
+                if hold.code in world.holds:
+                    answer(world, hold)
+    # A sweep or a late event may have just started a run.
+    world.run_until_healthy(within=ROUND)
+
+
+def answer(world, hold):
+    match hold.next.split():
+        case ["requorum", "recover", _]:
+            _recover(world, hold)
+        case ["requorum", "doctor", _] if hold.code == HoldCode.NOT_ADOPTED:
+            # The network is sound by now, so the runbook leads on to this.
+            _recover(world, hold)
+        case ["requorum", "resume", _]:
+            world.resume()
+        case ["requorum", "replace", slot, _, _, *discard]:
+            world.replace(slot, discard_data=bool(discard))
+        case ["aws", "ec2", "terminate-instances", _, *instance_ids]:
+            world.terminate(*instance_ids)
+        case _ if hold.code == HoldCode.WRONG_ZONE:
+            _move_a_spare(world, re.findall(r"an instance in (zone-\d)", hold.evidence))
+        case _ if hold.code == HoldCode.NO_REPLACEMENT and len(world.config.groups) == 1:
+            (name,) = world.scaling.groups
+            world.scaling.resize(
+                name, max(world.scaling.groups[name].desired, len(world.config.slots))
+            )
+
+
+def _delete_node(world, name, instance_id):
+    nodes = world.kubernetes.nodes
+    if name in nodes and nodes[name].instance_id == instance_id:
+        del nodes[name]
+
+
+def _recover(world, hold):
+    promises = world.promises
+    if all(raft.leader() for raft in world.rafts.values()):
+        return
+    lost = promises.recovering or any(promises.has_lost_majority(name) for name in world.rafts)
+    if hold.code == HoldCode.QUORUM_LOST and not (lost or promises.has_excuse_for_recovery):
+        world.fail("a recovery is advised, although a majority's data is whole")
+    proposal = world.propose()
+    if not proposal.refusal:
+        world.recover()
+    elif "name a source" in proposal.refusal:
+        etcd = next(part.etcd for part in proposal.etcd if part.chosen is None)
+        world.recover(world.bucket.list("prod", etcd)[0].key)
+
+
+def _move_a_spare(world, zones):
+    idle = [
+        instance_id
+        for instance_id, machine in world.machines.items()
+        if not world.ec2.is_gone(instance_id) and not machine.mounts
+        if world.zone(instance_id) not in zones
+    ]
+    for instance_id, zone in zip(idle, zones, strict=False):
+        world.scaling.next_zones.append(zone)
+        world.terminate(instance_id)

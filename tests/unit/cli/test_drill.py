@@ -1,0 +1,80 @@
+"""A drill terminates nothing unless the cluster can bear it, whatever --yes says."""
+
+import pytest
+
+from requorum.model.answers import Checkup, History, Receipt
+from requorum.model.journal import Entry
+from requorum.model.plan import Plan
+from requorum.model.requests import Pause
+from requorum.planning.status import describe
+from requorum_cli.drill import drill
+from requorum_cli.exits import Stop
+from requorum_cli.terminal import Terminal
+from tests.unit.cli.observed import CONFIG, IDS, NOW, healthy, without
+
+WHOLE = describe(CONFIG, healthy(), Plan(whole=True), NOW)
+SHORT = describe(CONFIG, without(healthy(), "b"), Plan(), NOW)
+
+
+class Terminated(Exception):
+    pass
+
+
+class Stack:
+    """Answers `status` with each of `statuses` in turn."""
+
+    place = "here"
+
+    def __init__(self, statuses, snapshot="ok"):
+        self.statuses = iter(statuses)
+        self.saved = Entry(
+            at=0, kind="finished", text="", code=snapshot, request_id="s", cursor="1"
+        )
+
+    def ask(self, model, _action, cluster, **_):
+        if model is Checkup:
+            return Checkup(cluster=cluster, at=NOW, checks=())
+        if model is History:
+            return History(cluster=cluster, entries=(self.saved,))
+        return next(self.statuses)
+
+    def change(self, _model, action, cluster):
+        return Receipt(action=action, cluster=cluster, request_id="s", message="")
+
+    def client(self, _service):
+        return self
+
+    def terminate_instances(self, InstanceIds):
+        raise Terminated(*InstanceIds)
+
+
+def run(stack, slot=None):
+    drill(stack, Terminal(as_json=False), "prod", slot, timeout=60, yes=True)
+
+
+def planned(**changes):
+    return WHOLE.but(plan=WHOLE.plan.but(**changes))
+
+
+@pytest.mark.parametrize(("slot", "victim"), [(None, "c"), ("A", "a")])
+def test_it_takes_a_follower_or_the_slot_that_is_named(slot, victim):
+    with pytest.raises(Terminated, match=IDS[victim]):
+        run(Stack([WHOLE, WHOLE]), slot)
+
+
+@pytest.mark.parametrize(
+    ("stack", "why"),
+    [
+        (Stack([SHORT]), "needs a healthy cluster"),
+        (Stack([WHOLE, SHORT]), "needs a healthy cluster"),
+        (Stack([WHOLE.but(requests=("replace-1",))]), "no work under way"),
+        (Stack([planned(dry_run=True)]), "dry_run"),
+        (Stack([planned(pause=Pause(by="x", reason="y", at=0))]), "is paused"),
+        (Stack([WHOLE.but(etcd=(WHOLE.etcd[0].but(healthy=2, voters=2),))]), "would lose quorum"),
+        (Stack([WHOLE], snapshot="failed"), "the snapshot failed"),
+    ],
+    ids=["short", "short-by-now", "busy", "dry-run", "paused", "two-voters", "no-snapshot"],
+)
+def test_it_refuses(stack, why):
+    with pytest.raises(Stop, match=why):
+        run(stack)

@@ -1,0 +1,84 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from requorum.model import operations
+from requorum.model.errors import BadInput
+
+EVENTS = sorted((Path(__file__).parents[3] / "events" / "operate").glob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("payload", "message"),
+    [
+        ([], "not a JSON object"),
+        ({}, "action: it is missing; use one of status"),
+        ({"action": "stauts"}, "action: 'stauts' is not an action; did you mean status?"),
+        ({"action": "status"}, 'cluster: status needs it; add "cluster": "prod"'),
+        (
+            {"action": "status", "clustr": "prod"},
+            "clustr: status takes no such field; did you mean",
+        ),
+        ({"action": "status", "cluster": "../x"}, "cluster: '../x' is not a name; use up to 63"),
+        ({"action": "status", "cluster": "p", "only": ["dns"]}, "only: status takes no such field"),
+        ({"action": "repair", "cluster": "p", "only": []}, 'write it like "only": ["dns"'),
+        ({"action": "repair", "cluster": "p", "only": ["disk"]}, "only: input should be 'dns'"),
+        ({"action": "repair", "cluster": "p", "only": "dns"}, "only: input should be a valid list"),
+        ({"action": "pause", "cluster": "p"}, 'reason: pause needs it; add "reason"'),
+        ({"action": "pause", "cluster": "p", "reason": " "}, "reason: it must be one line"),
+        ({"action": "pause", "cluster": "p", "reason": "a\x1b[2J"}, "reason: it must be one line"),
+        ({"action": "pause", "cluster": "p", "reason": "x" * 20_000}, "reason: the request is 200"),
+        ({"action": "replace", "cluster": "p", "slot": "c", "discard_data": "no"}, "discard_data:"),
+        ({"action": "history", "cluster": "p", "limit": 0}, "limit: input should be greater"),
+        ({"action": "bootstrap", "cluster": "p", "request_id": "a b"}, "request_id:"),
+        ({"action": "recover", "cluster": "p", "source": "vol-1"}, "source: recover takes no such"),
+    ],
+)
+def test_a_bad_request_names_the_field_and_the_fix(payload, message):
+    with pytest.raises(BadInput) as raised:
+        operations.parse(payload)
+    assert message in str(raised.value)
+
+
+def test_names_are_taken_as_people_type_them():
+    asked = operations.parse({"action": "Replace", "cluster": " PROD ", "slot": 3})
+    assert asked == operations.Replace(cluster="prod", slot="3")
+
+
+def test_every_action_has_a_valid_payload_in_events():
+    asked = {type(operations.parse(json.loads(path.read_text()))) for path in EVENTS}
+    assert asked == set(operations.ACTIONS.values())
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=5,
+)
+FIELDS = [
+    "cluster",
+    "only",
+    "by",
+    "request_id",
+    "slot",
+    "from",
+    "basis",
+    "limit",
+    "after",
+    "action",
+]
+
+
+@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@given(st.sampled_from(list(operations.ACTIONS)), st.dictionaries(st.sampled_from(FIELDS), JSON))
+def test_any_json_is_an_operation_or_one_short_error(action, fields):
+    try:
+        asked = operations.parse({"action": action, "cluster": "prod", **fields})
+    except BadInput as error:
+        assert len(str(error)) < 400
+        assert "; " in str(error)
+    else:
+        assert isinstance(asked, operations.Operation)

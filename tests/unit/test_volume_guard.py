@@ -1,0 +1,119 @@
+import pytest
+
+from requorum.model import tags
+from requorum.model.base import Unknown
+from tests.unit.agentless_world import KOPS_TAG, World, holds, steps
+
+C, D = "10.0.0.3", "10.0.0.4"
+
+
+@pytest.fixture
+def world():
+    world = World("volume-guard")
+    assert world.plan().whole
+    return world
+
+
+def test_a_settled_cluster_needs_no_write(world):
+    world.add_volume("vol-copy", "c", copy_of="vol-c")
+    world.plan()
+    made = world.plan()
+    assert (made.ledger, made.steps, made.waits, made.holds) == (None, (), (), ())
+
+
+def test_a_copy_is_hidden_while_the_live_volume_waits_for_its_next_master(world):
+    world.terminate("i-c")
+    world.add_volume("vol-copy", "c", copy_of="vol-c")
+    made = world.plan()
+    assert world.in_sight("c") == {"vol-c"}
+    assert world.volumes["vol-copy"].own_tag(tags.MEMBER_ID) is None
+    assert steps(made, "RemoveMember") == []
+
+
+def test_nothing_is_tagged_or_forgotten_when_the_volumes_cannot_be_read(world):
+    made = world.plan(volumes=Unknown(cause="throttled"))
+    assert (made.steps, made.holds) == ((), ())
+    assert world.ledger.etcd["main"].seats["c"].ran_on == "vol-c"
+
+
+def test_the_last_volume_stays_in_sight_even_if_it_is_a_copy(world):
+    world.terminate("i-c")
+    world.add_volume("vol-copy", "c", copy_of="vol-c")
+    del world.volumes["vol-c"]
+    made = world.plan()
+    assert world.in_sight("c") == {"vol-copy"}
+    assert any(caution.alert and "vol-copy" in caution.text for caution in made.cautions)
+
+    world.add_volume("vol-blank", "c")
+    world.plan()
+    assert world.in_sight("c") == {"vol-blank"}
+
+
+def test_with_no_volume_seen_in_service_several_are_a_hold():
+    world = World("volume-guard")
+    world.terminate("i-c")
+    world.add_volume("vol-other", "c")
+    made = world.plan()
+    assert world.in_sight("c") == {"vol-c", "vol-other"}
+    assert "vol-c, vol-other" in holds(made)["ambiguous-volume"].evidence
+
+
+def test_after_a_lost_ledger_the_live_volumes_own_tags_count(world):
+    world.terminate("i-c")
+    world.ledger = None
+    world.add_volume("vol-other", "c")
+    world.plan()
+    assert world.in_sight("c") == {"vol-c"}
+
+
+def test_the_live_volume_gets_its_kops_tag_back_before_another_is_hidden(world):
+    world.retag("vol-c", {}, [KOPS_TAG])
+    world.add_volume("vol-other", "c")
+    world.plan()
+    assert world.in_sight("c") == {"vol-c", "vol-other"}
+    world.plan()
+    assert world.in_sight("c") == {"vol-c"}
+
+
+def test_a_stale_volume_that_a_master_took_is_hidden_once_that_master_is_to_go(world):
+    world.terminate("i-c")
+    world.launch("i-d", D)
+    world.add_volume("vol-copy", "c", copy_of="vol-c", on="i-d")
+    world.plan()
+    hold = holds(world.plan(after=300))["ambiguous-volume"]
+    assert world.in_sight("c") == {"vol-c", "vol-copy"}
+    assert hold.next == "requorum replace c --cluster prod"
+    assert not world.ask("replace", slot="c", discard_data=True)[0].accepted
+    _, made = world.ask("replace", slot="c")
+    assert [step.instance_id for step in steps(made, "TerminateInstance")] == ["i-d"]
+    assert world.in_sight("c") == {"vol-c"}
+
+
+def test_a_hidden_volume_that_comes_into_service_is_shown_again(world):
+    world.add_volume("vol-new", "c")
+    world.plan()
+    world.terminate("i-c")
+    del world.members["c"]
+    world.launch("i-d", D)
+    world.attach("vol-new", "i-d")
+    world.join("d", D)
+    world.plan()
+    world.plan()
+    assert world.in_sight("c") == {"vol-new"}
+    assert tags.HIDDEN + KOPS_TAG not in world.volumes["vol-new"].tags
+
+
+def test_a_volume_without_the_opt_in_tag_is_a_hold(world):
+    world.add_volume("vol-other", "c")
+    world.retag("vol-other", {}, [tags.OPT_IN])
+    made = world.plan()
+    assert made.steps == ()
+    assert "--resources vol-other" in holds(made)["step-refused"].next
+
+
+def test_recover_points_at_etcd_managers_own_backups(world):
+    for name in "bc":
+        world.terminate(f"i-{name}")
+        del world.volumes[f"vol-{name}"]
+    assert "quorum-lost" in holds(world.plan())
+    assert '"$KOPS_STATE_STORE"/k/backups/etcd/main restore-backup' in world.propose().commands[0]
