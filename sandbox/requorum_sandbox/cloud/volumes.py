@@ -42,10 +42,9 @@ class Volumes:
     def create_volume(self, p: Json) -> Json:
         if (token := p.get("ClientToken")) in self._tokens:
             params, volume = self._tokens[token]
-            if params != p:
+            if params != p or volume.id not in self._inventory.volumes:
                 raise AwsError("IdempotentParameterMismatch", f"The token {token} was used before")
-            deleted = volume.id not in self._inventory.volumes
-            return described_volume(volume) | ({"State": "deleted"} if deleted else {})
+            return described_volume(volume)
         if token and len(token) > 64:
             raise AwsError("InvalidParameterValue", "ClientToken exceeds 64 characters")
         zone = self._network.require_zone(p.get("AvailabilityZone", ""))

@@ -6,7 +6,7 @@ import pytest
 from requorum.adapters.aws import Clients
 from requorum.adapters.compute import Ec2
 from requorum.adapters.dns import Route53
-from requorum.model.errors import Conflict, Unavailable
+from requorum.model.errors import Conflict, Refused, Unavailable
 from requorum.model.observation import RecordSet
 from requorum.model.steps import AttachVolume, ChangeRecords, CreateVolume, DetachVolume, Swap
 from requorum_sandbox.cloud import Cloud, Match
@@ -55,6 +55,20 @@ def test_a_late_or_repeated_step_changes_nothing(cloud, clients):
         with pytest.raises(Conflict):
             ec2.apply(step(because="", volume_id=volume_id, instance_id=old, device="/dev/sdf"))
     assert ec2.volumes([], [volume_id])[volume_id].is_attached_to(new)
+
+
+def test_a_volume_that_ec2_drops_is_made_again_and_then_given_up_on(cloud, clients):
+    ec2 = Ec2(clients)
+    create = CreateVolume(
+        because="", token="t", zone=cloud.zones[0], size=1, type="gp3", tags={"main": "a"}
+    )
+    for _ in range(3):
+        ec2.apply(create)
+        ec2.apply(create)
+        (volume_id,) = ec2.volumes([create.tags], [])
+        cloud.client("ec2").delete_volume(VolumeId=volume_id)
+    with pytest.raises(Refused, match="KmsKeyArns"):
+        ec2.apply(create)
 
 
 def test_a_swap_from_a_stale_read_fails_whole(cloud, clients):

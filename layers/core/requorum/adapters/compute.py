@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from requorum.adapters.aws import Clients, translated
+from botocore.exceptions import ClientError
+
+from requorum.adapters.aws import Clients, code_of, translated
 from requorum.model.base import Unknown
-from requorum.model.errors import Conflict, RequorumError
+from requorum.model.errors import Conflict, Refused, RequorumError
 from requorum.model.observation import Attachment, Instance, Volume
 from requorum.model.steps import AttachVolume, ComputeStep, CreateVolume, DetachVolume, TagVolume
 
@@ -15,10 +17,10 @@ if TYPE_CHECKING:
     from mypy_boto3_ec2.type_defs import InstanceTypeDef, TagTypeDef, VolumeTypeDef
 
 _MAX_FILTER_VALUES = 200
+_MOST_TOKENS = 3
 _MOVED_ON = (
     "VolumeInUse", "IncorrectState", "IncorrectInstanceState", "InvalidAttachment.NotFound",
     "InvalidVolume.NotFound", "InvalidInstanceID.NotFound", "already in use",
-    "IdempotentParameterMismatch",
 )  # fmt: skip
 
 
@@ -101,16 +103,7 @@ class Ec2:
             ec2 = self._clients.ec2
             match step:
                 case CreateVolume():
-                    optional: dict[str, Any] = {"Iops": step.iops, "KmsKeyId": step.kms_key}
-                    ec2.create_volume(
-                        ClientToken=step.token,
-                        AvailabilityZone=step.zone,
-                        Size=step.size,
-                        VolumeType=step.type,  # type: ignore[arg-type]
-                        Encrypted=True,
-                        TagSpecifications=[{"ResourceType": "volume", "Tags": _tags(step.tags)}],
-                        **{key: value for key, value in optional.items() if value is not None},
-                    )
+                    self._create(step)
                 case AttachVolume():
                     ec2.attach_volume(
                         VolumeId=step.volume_id, InstanceId=step.instance_id, Device=step.device
@@ -127,6 +120,34 @@ class Ec2:
                         ec2.delete_tags(Resources=[step.volume_id], Tags=untag)
                 case _:
                     raise TypeError(f"{type(step).__name__} is not a call to EC2")
+
+    def _create(self, step: CreateVolume) -> None:
+        """EC2 may accept a volume and drop it before any read lists it, which spends its token.
+
+        Every run tries the same tokens in the same order, so a repeated step makes no second one.
+        """
+        optional: dict[str, Any] = {"Iops": step.iops, "KmsKeyId": step.kms_key}
+        for token in (step.token, *(f"{step.token}-{n}" for n in range(2, _MOST_TOKENS + 1))):
+            try:
+                made = self._clients.ec2.create_volume(
+                    ClientToken=token,
+                    AvailabilityZone=step.zone,
+                    Size=step.size,
+                    VolumeType=step.type,  # type: ignore[arg-type]
+                    Encrypted=True,
+                    TagSpecifications=[{"ResourceType": "volume", "Tags": _tags(step.tags)}],
+                    **{key: value for key, value in optional.items() if value is not None},
+                )
+            except ClientError as error:
+                if code_of(error) == "IdempotentParameterMismatch":
+                    continue
+                raise
+            if made.get("State") not in ("deleting", "deleted", "error"):
+                return
+        raise Refused(
+            f"could not {step.text}: EC2 accepted {_MOST_TOKENS} and kept none. Put the KMS key "
+            "(or the account's default for EBS) in the stack's KmsKeyArns, and run requorum resume"
+        )
 
 
 def _covering(patterns: Sequence[Mapping[str, str]]) -> list[dict[str, Any]]:
