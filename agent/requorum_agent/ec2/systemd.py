@@ -23,7 +23,8 @@ class Systemd:
         self._units = units
 
     def service(self, etcd: str) -> Service:
-        return Service(self._show(etcd)["MainPID"] != "0", self._link(etcd).is_symlink())
+        shown = programs.run("systemctl", "show", "--property=MainPID", _unit(etcd))
+        return Service(shown.strip() != "MainPID=0", self._link(etcd).is_symlink())
 
     def start(self, etcd: str) -> None:
         programs.run("systemctl", "start", _unit(etcd))
@@ -38,8 +39,8 @@ class Systemd:
 
     def stop(self, etcd: str) -> None:
         durable.remove(self._link(etcd))
-        if self._show(etcd)["ActiveState"] not in ("inactive", "failed"):
-            programs.run("systemctl", "stop", _unit(etcd))
+        # Also when it is inactive: a start may be queued behind its mount, and this cancels that.
+        programs.run("systemctl", "stop", _unit(etcd))
 
     def keeps_mounted(self, path: Path, volume_id: str) -> bool:
         return f" on {volume_id}\n" in (durable.read(self._mount_unit(path)) or "")
@@ -57,10 +58,6 @@ class Systemd:
         if self._mount_unit(path).exists():
             durable.remove(self._mount_unit(path))
             programs.run("systemctl", "daemon-reload")
-
-    def _show(self, etcd: str) -> dict[str, str]:
-        output = programs.run("systemctl", "show", "--property=ActiveState,MainPID", _unit(etcd))
-        return dict(line.split("=", 1) for line in output.splitlines())
 
     def _link(self, etcd: str) -> Path:
         return self._units / "multi-user.target.wants" / _unit(etcd)

@@ -33,6 +33,10 @@ def start(root, name):
     if not os.path.ismount(where):
         escape = ["systemd-escape", "--path", "--suffix=mount", where]
         mount = read(units / subprocess.check_output(escape, text=True).strip())["Mount"]
+        if not os.path.exists(mount["What"]):
+            # The job waits for the device, and until then the unit shows as inactive.
+            (root / "run" / f"{name}.job").touch()
+            return
         options = ["-t", mount["Type"], "-o", mount["Options"]]
         subprocess.run(["mount", *options, mount["What"], mount["Where"]], check=True)
     if not main_pid(root, name):
@@ -44,11 +48,11 @@ def start(root, name):
 
 def main(root, verb, name=""):
     if verb == "show":
-        pid = main_pid(root, name)
-        print(f"MainPID={pid}\nActiveState={'active' if pid else 'inactive'}")
+        print(f"MainPID={main_pid(root, name)}")
     elif verb == "start":
         start(root, name)
     elif verb == "stop":
+        (root / "run" / f"{name}.job").unlink(missing_ok=True)
         if pid := main_pid(root, name):
             os.kill(pid, signal.SIGTERM)
         while main_pid(root, name):
@@ -58,6 +62,10 @@ def main(root, verb, name=""):
         for link in (root / "etc/systemd/system/multi-user.target.wants").glob("*"):
             assert link.exists()
             start(root, link.name)
+    elif verb == "plugged":
+        for job in (root / "run").glob("*.job"):
+            job.unlink()
+            start(root, job.stem)
     else:
         assert verb == "daemon-reload"
 

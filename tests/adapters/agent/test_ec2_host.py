@@ -13,7 +13,7 @@ from requorum.model.errors import Refused, Unavailable
 from requorum.model.mail import Restore
 from requorum_agent import wiring
 from requorum_agent.ec2.host import Ec2Host
-from requorum_agent.host import ForeignDisk, NotAttached, Unformatted
+from requorum_agent.host import ForeignDisk, NotAttached, Unformatted, launch_script
 
 pytestmark = [pytest.mark.servers, pytest.mark.root]
 
@@ -174,6 +174,27 @@ def test_etcd_comes_back_after_a_reboot_with_no_agent_until_it_is_stopped(machin
     assert not machine.data.is_mount()
     assert list(machine.units.glob("*.mount")) == []
     run("e2fsck", "-fn", device)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_stop_cancels_a_start_that_waits_for_its_disk(machine, stopped):
+    host = machine.host
+    device = machine.attach(VOLUME, "16M")
+    host.format(VOLUME)
+    host.mount("main", VOLUME, "write")
+    host.enable("main")
+    launch_script(host.state_folder, "main").write_text("exec sleep 60")
+    (link,) = (machine.root / "dev/disk/by-id").iterdir()
+    link.unlink()
+    machine.reboot()
+    assert not host.service("main").running
+
+    if stopped:
+        host.stop("main")
+    link.symlink_to(device)
+    run("systemctl", "plugged")
+
+    assert host.service("main").running != stopped
 
 
 def test_a_crashed_disk_is_replayed_only_if_it_is_the_clusters_own(machine, master):
