@@ -69,7 +69,7 @@ guard(
 guard(
     "adoption needs a quorum that agrees",
     "an_absent_ledger_is_not_rebuilt",
-    planning("adoption", "len(witnesses & voters) >= quorum(len(voters))", "True"),
+    never(planning, "adoption", "len(witnesses & voters) < quorum(len(voters))"),
 )
 guard(
     "a member whose removal was sent is never resumed",
@@ -304,4 +304,35 @@ guard(
     "etcd starts at boot without the agent",
     "while_aws_is_down",
     agent("duty", "self._host.enable(self._etcd)", "pass"),
+)
+guard(
+    "a cluster that runs beside another is not adopted",
+    "a_stray_cluster_of_one",
+    never(planning, "adoption", "len(running) > 1"),
+)
+guard(
+    "a small cluster that the volumes do not name is not adopted",
+    "a_stray_cluster_of_one",
+    planning("adoption", "voters >= quorum(len(slots))", "True"),
+)
+guard(
+    "no restore starts beside a quorum out of reach",
+    "no_recovery_starts_beside",
+    planning("proposal", "return Proposal(refusal=outside)", "pass"),
+)
+guard(
+    "an etcd cluster that is not adopted keeps every instance",
+    "no_instance_leaves_while",
+    never(planning, "margin", "etcd not in draft.etcds"),
+)
+guard(
+    "a voter without a slot is no spare",
+    "a_voter_that_has_no_slot_is_not",
+    planning("slots", "not runs_unseated_member(draft, instance_id)", "True"),
+)
+guard(
+    "a voter without a slot keeps its hook",
+    "the_hook_of_a_voter_that_has_no_slot",
+    planning("hooks", "(untraced or unseated(draft, etcd))", "untraced"),
+    never(planning, "hooks", "runs_unseated_member(draft, instance_id)"),
 )

@@ -1,6 +1,7 @@
 import pytest
 
 from requorum.model.holds import HoldCode
+from tests.simulation.model.promises import Lineage
 from tests.simulation.model.world import World
 
 
@@ -284,3 +285,34 @@ def test_a_member_that_was_adopted_while_down_counts_as_lost_with_its_volume():
     world.terminate("c", lose_volume=True)
     world.run_until_held(HoldCode.QUORUM_LOST)
     assert volume_id in world.plan().holds[0].evidence
+
+
+def test_two_etcd_clusters_are_recovered_in_turn_from_sources_that_have_to_be_named():
+    world = World.healthy(etcd=("main", "events"))
+    copies = {etcd: world.copy_volume("a", etcd) for etcd in world.rafts}
+    world.terminate(*"abc", lose_volume=True)
+    world.bucket.snapshots.clear()
+    world.run_until_held(HoldCode.QUORUM_LOST)
+    (part,) = world.propose(copies["main"]).etcd
+    assert part.warnings[-1].startswith("events is left as it is")
+    for etcd, copy in copies.items():
+        assert world.verdict(world.recover(copy)).code == "ok"
+        world.run_until(world.rafts[etcd].leader)
+        world.run(30)
+    world.run_until_healthy()
+
+
+def test_an_etcd_cluster_of_which_nothing_is_left_is_bootstrapped_beside_a_recovered_one():
+    world = World.healthy(etcd=("main", "events"))
+    world.terminate(*"abc", lose_volume=True)
+    world.run_until_held(HoldCode.QUORUM_LOST)
+    world.bucket.snapshots[:] = [each for each in world.bucket.snapshots if "/main/" in each.key]
+    assert world.verdict(world.recover()).code == "ok"
+    world.run_until(lambda: all((p := world.process(slot)) and p.serves for slot in "abc"))
+    recovered = world.member_ids()
+    world.lose_ledger()
+    # The operator gives up its writes.
+    world.promises.lineages["events"] = Lineage()
+    assert world.verdict(world.bootstrap()).code == "ok"
+    world.run_until_healthy()
+    assert world.member_ids() == recovered

@@ -6,6 +6,7 @@ import pytest
 
 from requorum.model.base import Unknown
 from requorum.model.config import ClusterConfig
+from requorum.planning.proposal import propose
 from tests.unit.agentless_world import World, holds, steps
 
 HOUR = 3600
@@ -209,6 +210,46 @@ def test_a_restored_cluster_is_taken_up_on_request_once_no_old_member_can_serve(
     assert world.ask("recover", basis=basis)[0].accepted
     assert world.ledger.etcd["main"].cluster_id == "c2"
     assert not world.ask("recover", basis=basis)[0].accepted
+
+
+@pytest.mark.parametrize("old", ["never seen", "stopped"])
+def test_a_restored_cluster_is_not_taken_up_while_an_old_master_may_come_back(old):
+    world = World("remove-only")
+    if old == "never seen":
+        world.answering[C] = "timeout"
+    world.plan()
+    if old == "stopped":
+        world.instances["i-c"] = world.instances["i-c"].but(state="stopped")
+    world.terminate("i-b")
+    world.members, world.cluster_id, world.leader = {}, "c2", "f"
+    world.join("f", "10.0.0.1")
+    assert world.propose().refusal.startswith("i-c ")
+    world.terminate("i-c")
+    assert world.ask("recover", basis=world.propose().basis)[0].accepted
+
+
+def test_kubeadms_commands_are_not_printed_for_one_of_several_etcd_clusters(world):
+    for name in "bc":
+        world.terminate(f"i-{name}")
+    assert world.propose().commands
+    specs = {"main": world.config.etcd["main"], "events": world.config.etcd["main"]}
+    world.config = world.config.but(etcd=specs)
+    seen = world.observe()
+    seen = seen.but(etcd=dict.fromkeys(specs, seen.etcd["main"]))
+    proposal = propose(world.config, seen, world.now)
+    assert (proposal.commands, "by hand" in proposal.refusal) == ((), True)
+
+
+@pytest.mark.parametrize("mode", ["remove-only", "volume-guard"])
+def test_a_master_that_returns_to_the_warm_pool_is_a_hold(mode):
+    world = World(mode)
+    world.plan()
+    world.lifecycles["i-c"] = "Warmed:Stopped"
+    world.instances["i-c"] = world.instances["i-c"].but(state="stopped")
+    del world.answering[C]
+    assert world.plan().holds == ()
+    hold = holds(world.plan(after=1000))["member-down"]
+    assert hold.next == "aws ec2 terminate-instances --instance-ids i-c"
 
 
 def test_a_change_to_mode_managed_retires_no_member(world):

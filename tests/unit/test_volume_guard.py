@@ -36,13 +36,17 @@ def test_nothing_is_tagged_or_forgotten_when_the_volumes_cannot_be_read(world):
     assert world.ledger.etcd["main"].seats["c"].ran_on == "vol-c"
 
 
-def test_the_last_volume_stays_in_sight_even_if_it_is_a_copy(world):
+@pytest.mark.parametrize("known_by", ["its tags", "its snapshot"])
+def test_a_copy_is_hidden_even_if_it_is_the_last_volume(world, known_by):
     world.terminate("i-c")
-    world.add_volume("vol-copy", "c", copy_of="vol-c")
+    world.add_volume("vol-copy", "c", copy_of="vol-c" if known_by == "its tags" else None)
+    if known_by == "its snapshot":
+        world.volumes["vol-copy"] = world.volumes["vol-copy"].but(copied_from="snap-1")
     del world.volumes["vol-c"]
-    made = world.plan()
-    assert world.in_sight("c") == {"vol-copy"}
-    assert any(caution.alert and "vol-copy" in caution.text for caution in made.cautions)
+    for _ in range(2):
+        assert "vol-copy must not be resumed" in holds(world.plan())["no-replacement"].evidence
+        assert world.in_sight("c") == set()
+        world.retag("vol-copy", {KOPS_TAG: "c/a,b,c"})
 
     world.add_volume("vol-blank", "c")
     world.plan()

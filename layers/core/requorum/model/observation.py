@@ -148,6 +148,10 @@ class Answer(Frozen):
     def serves(self) -> bool:
         return self.members is not None
 
+    @property
+    def voters(self) -> frozenset[EtcdId]:
+        return frozenset(member.id for member in self.members or () if not member.is_learner)
+
 
 class NoAnswer(Frozen):
     """`refused` is a closed port; `tls`, `auth` and `secret` say nothing of the member's health."""
@@ -167,6 +171,11 @@ class EtcdView(Frozen):
     authority: Authority | Unknown | None = None
     # Newest first. Read only when a decision needs them.
     snapshots: tuple[Snapshot, ...] | Unknown | None = None
+
+    @property
+    def answers(self) -> dict[str, Answer]:
+        """By instance ID, whichever cluster they are of."""
+        return {i: probe for i, probe in self.probes.items() if isinstance(probe, Answer)}
 
 
 class Stored(Frozen):

@@ -3,6 +3,7 @@
 from requorum.model.base import EtcdId, Unknown, quorum
 from requorum.model.holds import HoldCode
 from requorum.model.observation import Answer
+from requorum.planning import claims
 from requorum.planning.draft import Draft
 
 
@@ -18,22 +19,53 @@ def adopt(draft: Draft) -> None:
 
 
 def _adopt(draft: Draft, etcd: str) -> None:
-    agreeing: dict[tuple[EtcdId, frozenset[EtcdId]], set[EtcdId]] = {}
-    for probe in draft.view(etcd).probes.values():
-        if isinstance(probe, Answer) and probe.members:
-            voters = frozenset(member.id for member in probe.members if not member.is_learner)
-            agreeing.setdefault((probe.cluster_id, voters), set()).add(probe.member_id)
-    serving = sorted({cluster_id for cluster_id, _ in agreeing})
-    if len(serving) > 1:
-        evidence = f"the instances serve several clusters as {etcd}: {', '.join(serving)}"
+    answers = draft.view(etcd).answers.values()
+    # The real cluster may be the one without quorum, beside a stray that is a quorum of one.
+    running = sorted({answer.cluster_id for answer in answers})
+    if len(running) > 1:
+        evidence = f"the instances run several clusters as {etcd}: {', '.join(running)}"
         draft.hold(HoldCode.FOREIGN_CLUSTER, etcd, evidence, draft.command("status"))
         return
-    for (cluster_id, voters), witnesses in agreeing.items():
-        if len(witnesses & voters) >= quorum(len(voters)):
-            draft.set_record(etcd, cluster_id=cluster_id, bootstrap_token=None)
+    agreeing: dict[frozenset[EtcdId], set[EtcdId]] = {}
+    for answer in answers:
+        if answer.serves:
+            agreeing.setdefault(answer.voters, set()).add(answer.member_id)
+    for voters, witnesses in agreeing.items():
+        if len(witnesses & voters) < quorum(len(voters)):
+            continue
+        if stray := _why_a_stray(draft, etcd, running[0], len(voters)):
+            draft.hold(HoldCode.FOREIGN_CLUSTER, etcd, stray, draft.command("status"))
+        else:
+            draft.set_record(etcd, cluster_id=running[0], bootstrap_token=None)
             because = f"{len(witnesses)} of its {len(voters)} voters agree on its members"
-            draft.fact(f"adopt etcd cluster {etcd} ({cluster_id})", because)
-            return
+            draft.fact(f"adopt etcd cluster {etcd} ({running[0]})", because)
+        return
+
+
+def _why_a_stray(draft: Draft, etcd: str, cluster_id: EtcdId, voters: int) -> str | None:
+    """A cluster too small for the slots, where the volumes were last seen serving another."""
+    slots = draft.config.slots
+    volumes = (v for slot in slots for v in claims.matching_volumes(draft, etcd, slot))
+    served = {volume.id: was for volume in volumes if (was := claims.served_cluster(volume))}
+    if voters >= quorum(len(slots)) or not served or cluster_id in served.values():
+        return None
+    return (
+        f"cluster {cluster_id} runs as {etcd} with {voters} of {len(slots)} voters, and the tags "
+        f"of {', '.join(sorted(served))} name another"
+    )
+
+
+def why_out_of_reach(draft: Draft, etcd: str) -> str | None:
+    """Proof that some voters run on instances which requorum does not know, and cannot stop."""
+    view = draft.view(etcd)
+    hosts = [i for i in draft.instances if draft.may_listen(etcd, i)]
+    for instance_id, answer in view.answers.items():
+        if answer.serves and len(hosts) < quorum(len(answer.voters)):
+            return (
+                f"{etcd} is serving on {instance_id} with {len(answer.voters)} voters, and only "
+                f"{len(hosts)} can be in the cluster file's groups; add the others' groups to it"
+            )
+    return None
 
 
 def hold_the_unadopted(draft: Draft) -> None:
@@ -43,11 +75,14 @@ def hold_the_unadopted(draft: Draft) -> None:
         if etcd in draft.etcds:
             continue
         probes = draft.view(etcd).probes
-        answered = sum(isinstance(probe, Answer) for probe in probes.values())
+        answered = len(draft.view(etcd).answers)
         faults = {p.kind: p.detail for p in probes.values() if not isinstance(p, Answer)}
         if detail := faults.get("secret") or faults.get("auth") or faults.get("tls"):
             evidence = f"{etcd} cannot be adopted: {detail}"
             draft.hold(HoldCode.ETCD_CREDENTIALS, etcd, evidence, draft.command("doctor"))
+            continue
+        if outside := why_out_of_reach(draft, etcd):
+            draft.hold(HoldCode.NOT_ADOPTED, etcd, outside, draft.command("doctor"))
             continue
         evidence = (
             f"there is no record of etcd cluster {etcd}, and no quorum to adopt it from: "

@@ -27,6 +27,12 @@ def propose_by_hand(draft: Draft, source: str | None) -> Proposal:
         if not named and (source or _serves(draft, etcd)):
             continue
         parts.append(part)
+        if len(draft.config.etcd) > 1:
+            refusal = (
+                f"the commands would act on kubeadm's one etcd, which may not be {etcd}; restore "
+                f"{etcd} by hand, then take it up with {draft.command('recover')}"
+            )
+            return Proposal(etcd=tuple(parts), refusal=refusal)
         if part.chosen is None:
             refusal = f"no running master holds the data of {etcd}, and there is no snapshot of it"
             return Proposal(etcd=tuple(parts), refusal=refusal)

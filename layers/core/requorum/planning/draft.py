@@ -9,7 +9,15 @@ from requorum.model.config import ClusterConfig
 from requorum.model.holds import HoldCode
 from requorum.model.ledger import EtcdRecord, Ledger, Seat, SlotRecord
 from requorum.model.mail import Duty, DutyReport, Mailbox
-from requorum.model.observation import EtcdView, Group, GroupInstance, Instance, Observation, Volume
+from requorum.model.observation import (
+    EtcdView,
+    Group,
+    GroupInstance,
+    Instance,
+    NoAnswer,
+    Observation,
+    Volume,
+)
 from requorum.model.plan import Caution, Fact, Hold, Pace, Wait
 from requorum.model.requests import Concern
 from requorum.model.steps import Step
@@ -250,6 +258,14 @@ class Draft:
         if key not in self._rosters:
             self._rosters[key] = Roster(self.view(etcd), key[1])
         return self._rosters[key]
+
+    def may_listen(self, etcd: str, instance_id: str) -> bool:
+        """Only a closed port, or an instance that is off, shows that no member runs there."""
+        found, probe = self.instance(instance_id), self.view(etcd).probes.get(instance_id)
+        if self.is_gone(instance_id) or (found and found.state != "running"):
+            return False
+        closed = isinstance(probe, NoAnswer) and probe.kind == "refused"
+        return self.runs_etcd(instance_id) and not closed
 
     def is_healthy(self, etcd: str, slot: str) -> bool:
         """The seat has a healthy voter, on the slot's instance."""

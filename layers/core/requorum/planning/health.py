@@ -190,6 +190,19 @@ def _diagnose_straggler(draft: Draft, etcd: str, slot: str) -> None:
         draft.hold(HoldCode.MEMBER_DOWN, slot, evidence, draft.replace_command(slot))
 
 
+def diagnose_departure(draft: Draft, etcd: str, slot: str, instance_id: str) -> None:
+    """An instance that returns to the warm pool, or that another hook keeps, is never gone."""
+    if not draft.passed(draft.seat(etcd, slot).down_since, draft.timers.start_wait):
+        draft.wait(f"{instance_id} is going away", "slow")
+        return
+    evidence = (
+        f"member {slot} of {etcd} is down, and {instance_id} is "
+        f"{draft.lifecycle(instance_id) or 'leaving'} but not gone"
+    )
+    fix = f"aws ec2 terminate-instances --instance-ids {instance_id}"
+    draft.hold(HoldCode.MEMBER_DOWN, slot, evidence, fix)
+
+
 def diagnose_silence(draft: Draft, etcd: str, slot: str) -> None:
     """Its instance is not gone, so this is not a loss, however long it lasts."""
     seat, roster = draft.seat(etcd, slot), draft.roster(etcd)
@@ -205,6 +218,9 @@ def diagnose_silence(draft: Draft, etcd: str, slot: str) -> None:
         unheard = isinstance(probe, NoAnswer) and probe.kind == "timeout"
         if (unheard and report and report.running) or not roster.keeps_quorum_without(None):
             draft.hold(HoldCode.UNREACHABLE, slot, evidence, draft.command("doctor"))
+        elif seat.holder and draft.lifecycle(seat.holder).startswith("Warmed"):
+            # Its group would replace nothing.
+            diagnose_departure(draft, etcd, slot, seat.holder)
         else:
             draft.hold(HoldCode.MEMBER_DOWN, slot, evidence, draft.replace_command(slot))
 

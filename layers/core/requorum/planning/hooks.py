@@ -1,10 +1,11 @@
 """Launch hooks, and the terminate hooks of instances that hold no slot."""
 
-from requorum.model.observation import Answer, Group, NoAnswer
+from requorum.model.observation import Answer, Group
 from requorum.model.steps import CompleteHook, Heartbeat, HookStep
 from requorum.planning import margin
 from requorum.planning.dns import is_in_api_record
 from requorum.planning.draft import Draft
+from requorum.planning.seats import runs_unseated_member, unseated
 
 # Time for a snapshot and an alert before Auto Scaling's own limit ends the wait.
 _BEFORE_THE_LIMIT = 120
@@ -77,15 +78,12 @@ def _answers(draft: Draft, instance_id: str) -> bool:
 
 def _may_hide_a_member(draft: Draft, instance_id: str) -> bool:
     """Some member's instance is unknown, and only a closed port shows that it is not this one."""
-    found = draft.instance(instance_id)
-    if not draft.runs_etcd(instance_id) or (found and found.state != "running"):
-        return False
     for etcd in draft.config.etcd:
-        record, probe = draft.record(etcd), draft.view(etcd).probes.get(instance_id)
+        record = draft.record(etcd)
         untraced = record.cluster_id is None or any(s.untraced for s in record.seats.values())
-        if untraced and not (isinstance(probe, NoAnswer) and probe.kind == "refused"):
+        if (untraced or unseated(draft, etcd)) and draft.may_listen(etcd, instance_id):
             return True
-    return False
+    return runs_unseated_member(draft, instance_id)
 
 
 def _plan_launch(draft: Draft, instance_id: str) -> None:

@@ -9,7 +9,19 @@ _DOWN_FOR_SURE = 10
 
 
 def may_be_serving(draft: Draft, slot: str) -> bool:
+    instance_id = draft.slots[slot].instance_id
+    if instance_id and any(draft.may_listen(etcd, instance_id) for etcd in unadopted(draft)):
+        return True
     return any(_may_be_serving(draft, etcd, slot) for etcd in draft.etcds)
+
+
+def unadopted(draft: Draft) -> list[str]:
+    """The etcd clusters that may be running, and of whose quorum nothing is known."""
+    return [
+        etcd
+        for etcd in draft.config.etcd
+        if etcd not in draft.etcds and any(draft.may_listen(etcd, i) for i in draft.instances)
+    ]
 
 
 def _may_be_serving(draft: Draft, etcd: str, slot: str) -> bool:
@@ -41,6 +53,8 @@ def _may_be_serving(draft: Draft, etcd: str, slot: str) -> bool:
 
 def why_needed(draft: Draft, slot: str) -> str | None:
     """Why the slot's members cannot be stopped on purpose now. Any other weakness is a reason."""
+    if unknown := unadopted(draft):
+        return f"{unknown[0]} is not adopted"
     for other, record in draft.slots.items():
         if other == slot:
             continue

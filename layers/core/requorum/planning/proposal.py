@@ -7,6 +7,7 @@ from requorum.model.config import ClusterConfig
 from requorum.model.observation import Observation
 from requorum.model.snapshots import Candidate, EtcdProposal, Proposal
 from requorum.planning import survivors, ways
+from requorum.planning.adoption import why_out_of_reach
 from requorum.planning.by_hand import propose_by_hand
 from requorum.planning.draft import Draft
 from requorum.planning.facts import gather_facts
@@ -36,6 +37,8 @@ def why_blind(draft: Draft) -> str | None:
 def proposal_for(draft: Draft, source: str | None) -> Proposal:
     if cause := why_blind(draft):
         return Proposal(refusal=f"not every candidate is known: {cause}")
+    if outside := next(filter(None, (why_out_of_reach(draft, e) for e in draft.config.etcd)), None):
+        return Proposal(refusal=outside)
     if draft.config.mode != "managed":
         return propose_by_hand(draft, source)
     parts, named = [], False
@@ -45,10 +48,21 @@ def proposal_for(draft: Draft, source: str | None) -> Proposal:
         named = named or picked is not None
         if picked or not draft.roster(etcd).has_quorum:
             parts.append(_part(draft, etcd, listed, picked))
+    parts = _those_with_a_source(parts)
     refusal = _refusal(draft, parts)
     if source and not named:
         refusal = f"{source} is neither a verified snapshot nor a volume of this cluster's slots"
     return Proposal(etcd=tuple(parts), basis=_basis(draft, parts, source), refusal=refusal)
+
+
+def _those_with_a_source(parts: list[EtcdProposal]) -> list[EtcdProposal]:
+    """`--from` names one source, so an etcd cluster that has none must not block the others."""
+    left_out = tuple(
+        f"{part.etcd} is left as it is, as nothing is known to be its data; recover it afterwards"
+        for part in parts
+        if part.chosen is None
+    )
+    return [part.but(warnings=part.warnings + left_out) for part in parts if part.chosen] or parts
 
 
 def _refusal(draft: Draft, parts: list[EtcdProposal]) -> str | None:
@@ -137,7 +151,9 @@ def _cautions(
     viable = [
         s for s in voters if not seats[s].removing and not ways.why_data_is_lost(draft, etcd, s)
     ]
-    if draft.roster(etcd).has_quorum:
+    # Without a ledger the roster knows no cluster, so each answer is looked at.
+    serving = {answer.cluster_id for answer in draft.view(etcd).answers.values() if answer.serves}
+    if serving & {origin, draft.record(etcd).cluster_id}:
         said.append(f"{etcd} is serving, and will be stopped and rolled back")
     elif voters and len(viable) >= quorum(len(voters)):
         said.append("a quorum's data may still exist: if those members return, nothing is lost")

@@ -12,7 +12,12 @@ from requorum.planning.departures import plan_departures
 from requorum.planning.dns import plan_dns
 from requorum.planning.draft import Draft
 from requorum.planning.fencing import plan_fencing
-from requorum.planning.health import advise_on_shape, diagnose_members, diagnose_silence
+from requorum.planning.health import (
+    advise_on_shape,
+    diagnose_departure,
+    diagnose_members,
+    diagnose_silence,
+)
 from requorum.planning.kubernetes import plan_kubernetes
 from requorum.planning.leadership import leads, plan_leadership
 from requorum.planning.membership import intend_removal, pending_removal, plan_removal
@@ -209,7 +214,7 @@ def _diagnose(draft: Draft, etcd: str) -> None:
             if seat.member_id is None:
                 _diagnose_vacancy(draft, etcd, slot)
         elif draft.is_departing(slot):
-            draft.wait(f"{slot} is going away", "slow")
+            diagnose_departure(draft, etcd, slot, slot)
         elif seat.member_id is None or seat.learner:
             _diagnose_join(draft, etcd, slot)
         else:

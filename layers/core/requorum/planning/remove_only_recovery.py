@@ -21,7 +21,8 @@ _FIRST_TO_BUMP = {(3, 4): 27, (3, 5): 10}
 
 def origin_of(draft: Draft, etcd: str) -> EtcdId | None:
     """The pinned cluster or, without a ledger, the one that a member or a snapshot names."""
-    answers = (p for p in draft.view(etcd).probes.values() if isinstance(p, Answer))
+    # A cluster that was started by mistake has seen the fewest writes.
+    answers = sorted(draft.view(etcd).answers.values(), key=lambda answer: -answer.revision)
     named = [answer.cluster_id for answer in answers]
     named += [snapshot.cluster_id for snapshot in snapshots_of(draft, etcd)]
     return draft.record(etcd).cluster_id or next(iter(named), None)

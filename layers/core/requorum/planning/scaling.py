@@ -30,6 +30,9 @@ def _start_retiring(draft: Draft) -> None:
     dropped = [slot for slot in draft.kept_slots if slot not in draft.config.slots]
     if not dropped or not all(is_open_to_change(draft, etcd) for etcd in draft.etcds):
         return
+    if unknown := margin.unadopted(draft):
+        draft.wait(f"no slot is retired while {unknown[0]} is not adopted", "sweep")
+        return
     if any(record.retiring and _has_members(draft, s) for s, record in draft.slots.items()):
         return
 

@@ -2,7 +2,7 @@
 
 from requorum.model import tags
 from requorum.model.base import EtcdId, Unknown
-from requorum.model.observation import Member
+from requorum.model.observation import Member, NoAnswer
 from requorum.model.steps import TakeSnapshot
 from requorum.model.values import minor_version
 from requorum.planning import claims
@@ -11,11 +11,10 @@ from requorum.planning.roster import Roster
 
 
 def track_seats(draft: Draft) -> None:
-    if draft.etcds:
-        adopted_before = bool(draft.slots)
-        for slot in draft.config.slots:
-            if slot not in draft.slots:
-                draft.set_slot(slot, new=adopted_before)
+    adopted_before = bool(draft.slots)
+    for slot in draft.config.slots if draft.etcds else ():
+        if slot not in draft.slots:
+            draft.set_slot(slot, new=adopted_before)
     for etcd in draft.etcds:
         roster = draft.roster(etcd)
         if roster.has_quorum:
@@ -31,6 +30,16 @@ def track_seats(draft: Draft) -> None:
             draft.set_record(etcd, founding=None)
             if founding.kind == "restore":
                 draft.step(TakeSnapshot(because=f"every snapshot of {etcd} predates its recovery"))
+    for slot in () if adopted_before else draft.slots:
+        draft.set_slot(slot, new=_is_unused(draft, slot))
+
+
+def _is_unused(draft: Draft, slot: str) -> bool:
+    """At adoption: no member and no volume, so the cluster has yet to grow into it."""
+    volumes = (v for etcd in draft.etcds for v in claims.matching_volumes(draft, etcd, slot))
+    return all(volume.own_tag(tags.STATE) == "retired" for volume in volumes) and not any(
+        draft.seat(etcd, slot).member_id or unseated(draft, etcd) for etcd in draft.etcds
+    )
 
 
 def clear_member(draft: Draft, etcd: str, slot: str) -> None:
@@ -52,6 +61,22 @@ def _clear_the_removed(draft: Draft, etcd: str, roster: Roster) -> None:
 def unseated(draft: Draft, etcd: str) -> list[Member]:
     seated = {seat.member_id for seat in draft.record(etcd).seats.values()}
     return [m for _, m in sorted(draft.roster(etcd).members.items()) if m.id not in seated]
+
+
+def runs_unseated_member(draft: Draft, instance_id: str) -> bool:
+    """As after a ledger is lost in a scale-in. The member's certificate names no slot of ours."""
+    for etcd in draft.etcds:
+        report, probe = (
+            draft.duty_report(instance_id, etcd),
+            draft.view(etcd).probes.get(instance_id),
+        )
+        if not draft.may_listen(etcd, instance_id):
+            continue
+        if report and report.running and report.slot and report.slot not in draft.slots:
+            return True
+        if unseated(draft, etcd) and isinstance(probe, NoAnswer) and probe.kind == "tls":
+            return True
+    return False
 
 
 def _seat_the_unknown(draft: Draft, etcd: str, roster: Roster) -> None:

@@ -8,7 +8,7 @@ import hashlib
 from requorum.model.base import EtcdId
 from requorum.model.holds import HoldCode
 from requorum.model.ledger import EtcdRecord
-from requorum.model.observation import Answer, NoAnswer
+from requorum.model.observation import Answer
 from requorum.model.snapshots import Candidate, EtcdProposal, Proposal
 from requorum.planning.draft import Draft
 from requorum.planning.survivors import snapshots_of
@@ -82,13 +82,18 @@ def _why_not_yet(draft: Draft, etcd: str) -> str | None:
     roster = draft.roster(etcd)
     if running := ", ".join(sorted(roster.answers)):
         return f"the old cluster still runs on {running}; stop it there, or terminate them"
-    for seat in draft.record(etcd).seats.values():
-        host, probe = seat.holder, roster.view.probes.get(seat.holder or "")
-        if host is None or draft.is_gone(host) or host in roster.foreign:
+    seats = [seat for seat in draft.record(etcd).seats.values() if seat.member_id]
+    holders = {seat.holder for seat in seats}
+    # A member that was never seen may be on any instance.
+    unsure = None in holders or len(seats) < len(draft.config.slots)
+    for host in draft.instances:
+        if draft.is_gone(host) or host in roster.foreign or not (unsure or host in holders):
             continue
-        is_off = (found := draft.instance(host)) is not None and found.state == "stopped"
-        if not is_off and not (isinstance(probe, NoAnswer) and probe.kind == "refused"):
+        if draft.may_listen(etcd, host):
             return f"{host} cannot be reached, and may still serve the old cluster; terminate it"
+        found = draft.instance(host)
+        if found and found.state in ("stopping", "stopped") and draft.runs_etcd(host):
+            return f"{host} is stopped, and may serve the old cluster when it starts; terminate it"
     return None
 
 

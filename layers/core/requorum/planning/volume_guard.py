@@ -11,7 +11,12 @@ from requorum.planning.agentless import diagnose_quorum
 from requorum.planning.departures import plan_departures
 from requorum.planning.draft import Draft
 from requorum.planning.fencing import plan_fencing
-from requorum.planning.health import advise_on_shape, diagnose_members, diagnose_silence
+from requorum.planning.health import (
+    advise_on_shape,
+    diagnose_departure,
+    diagnose_members,
+    diagnose_silence,
+)
 from requorum.planning.kubernetes import plan_kubernetes
 from requorum.planning.leadership import plan_leadership
 from requorum.planning.requests import plan_replace_requests
@@ -56,30 +61,27 @@ def _guard(draft: Draft, etcd: str, slot: str) -> None:
                 if volume.id != live.id:
                     _hide(draft, etcd, slot, volume, f"slot {slot} of {etcd} runs on {live.id}")
         return
-    usable = [volume for volume in visible if not _is_known_stale(volume)]
-    if len(usable) == 1:
-        for volume in visible:
-            if volume.id != usable[0].id:
-                because = (
-                    f"it is a copy or superseded, and slot {slot} of {etcd} has {usable[0].id}"
-                )
-                _hide(draft, etcd, slot, volume, because)
-    elif len(visible) > 1:
+    usable = []
+    for volume in visible:
+        if _is_known_stale(volume, ran_on):
+            _hide(draft, etcd, slot, volume, "it is a copy or superseded, and must not be resumed")
+        else:
+            usable.append(volume.id)
+    if len(usable) > 1:
         evidence = (
             f"no volume of slot {slot} of {etcd} is known to be live, and etcd-manager may take "
-            f"any of {', '.join(volume.id for volume in visible)}; untag all but one"
+            f"any of {', '.join(usable)}; untag all but one"
         )
         draft.hold(HoldCode.AMBIGUOUS_VOLUME, f"{etcd}/{slot}", evidence, draft.command("doctor"))
-    elif visible:
-        text = f"{visible[0].id} is a copy or superseded, and stays in sight as slot {slot}'s last"
-        draft.caution(text, alert=True)
-    elif ran_on or volumes:
+    elif not usable and (ran_on or volumes):
         _hold_for_a_volume(draft, etcd, slot, volumes)
 
 
-def _is_known_stale(volume: Volume) -> bool:
+def _is_known_stale(volume: Volume, ran_on: str | None) -> bool:
     inherited = volume.tags.get(tags.VOLUME_ID, volume.id) != volume.id
-    return inherited or volume.own_tag(tags.STATE) == "superseded"
+    # With none seen in service, one that was made from a snapshot may have been the live one since.
+    backup = ran_on is not None and volume.copied_from is not None
+    return inherited or backup or volume.own_tag(tags.STATE) == "superseded"
 
 
 def _hold_for_a_volume(draft: Draft, etcd: str, slot: str, hidden: list[Volume]) -> None:
@@ -202,7 +204,7 @@ def _diagnose_seat(draft: Draft, etcd: str, slot: str) -> None:
         else:
             draft.wait(f"no instance has taken slot {slot}'s volume yet", "slow", "volume")
     elif draft.is_departing(host):
-        draft.wait(f"{host} is going away", "slow")
+        diagnose_departure(draft, etcd, slot, host)
     elif seat.holder == host and not passed_over:
         diagnose_silence(draft, etcd, slot)
     elif passed_over and draft.passed(record.bound_at, timers.alert_after):
