@@ -13,9 +13,10 @@ MIB = 1 << 20
 QUOTA = {"etcd": {"main": {"flags": {"quota-backend-bytes": 8 * MIB}}}}
 
 
-def fill(sandbox, mebibytes):
+def fill(sandbox, mebibytes, piece=MIB):
     """Returns whether etcd took it all."""
-    puts = (sandbox.run("etcdctl", "put", "big", stdin="x" * MIB) for _ in range(mebibytes))
+    count = mebibytes * MIB // piece
+    puts = (sandbox.run("etcdctl", "put", "big", stdin="x" * piece) for _ in range(count))
     return all(put.returncode == 0 for put in puts)
 
 
@@ -80,7 +81,8 @@ def test_alarms_are_named_nobody_is_replaced_and_nospace_clears_once_there_is_ro
     since, health = len(sandbox.journal()), sandbox.wait_until_healthy()
     sandbox.configure(fence_after="1s")
     with sandbox.writer() as writer:
-        assert not fill(sandbox, 20)
+        # Large writes leave so many free pages that defragmenting alone could make room.
+        assert not fill(sandbox, 20, piece=MIB // 8)
         hold = sandbox.wait_for_hold("etcd-alarm")
         assert "NOSPACE" in f"{hold.text} {hold.because}"
         sandbox.request("snapshot", must_pass=True)
@@ -90,6 +92,7 @@ def test_alarms_are_named_nobody_is_replaced_and_nospace_clears_once_there_is_ro
         assert "NOSPACE" in sandbox.etcd()("alarm", "list")
 
         free(sandbox)
+        sandbox.configure(timers={"start_wait": "3s"})
         wait_for(lambda: sandbox.sweep() or not sandbox.etcd()("alarm", "list"), "room", pause=1)
     assert writer.lost() == []
 

@@ -3,6 +3,7 @@
 import pytest
 
 from requorum.model import tags
+from requorum.model.holds import HoldCode
 from requorum.model.observation import Alarm
 from requorum.model.steps import Defragment
 from tests.simulation.model.world import World
@@ -91,8 +92,7 @@ def test_dropped_slots_do_not_wait_for_each_other_after_one_etcd_cluster_is_roll
     assert sorted(world.member_ids()) == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize(("smallest", "is_due"), [(10, True), (85, False)])
-def test_under_nospace_one_member_shows_how_much_the_others_can_free(smallest, is_due):
+def under_nospace(smallest):
     flags = {"quota-backend-bytes": 100 << 20}
     world = World.healthy(config={"upkeep": {"defragment": True}})
     world.configure(etcd={"main": world.config.etcd["main"].model_dump() | {"flags": flags}})
@@ -105,4 +105,19 @@ def test_under_nospace_one_member_shows_how_much_the_others_can_free(smallest, i
         return answer.but(db_size=size, db_size_in_use=size)
 
     world.etcd.probe = sized
-    assert any(isinstance(step, Defragment) for step in world.plan().steps) == is_due
+    return world
+
+
+@pytest.mark.parametrize(("smallest", "is_due"), [(10, True), (85, False)])
+def test_under_nospace_one_member_shows_how_much_the_others_can_free(smallest, is_due):
+    steps = under_nospace(smallest).plan().steps
+    assert any(isinstance(step, Defragment) for step in steps) == is_due
+
+
+def test_a_database_that_looks_full_is_defragmented_now_and_then_under_one_alert():
+    world = under_nospace(95)
+    world.run_until_held(HoldCode.ETCD_ALARM)
+    assert world.steps("etcd.") == []
+    world.run(600)
+    assert 2 <= len(world.steps("etcd.Defragment")) <= 600 / world.config.timers.start_wait
+    assert [news.code for news in world.announcements] == [HoldCode.ETCD_ALARM]

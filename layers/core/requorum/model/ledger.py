@@ -139,6 +139,8 @@ class EtcdRecord(Frozen):
     rejected: tuple[str, ...] = ()
     no_quorum_since: Time | None = None
     upgrade_since: Time | None = None
+    # Under NOSPACE: when it was first seen, or when a member was last defragmented to find room.
+    full_since: Time | None = None
 
 
 class Verdict(Frozen):

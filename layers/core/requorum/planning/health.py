@@ -48,11 +48,15 @@ def diagnose_members(draft: Draft, etcd: str) -> None:
             HoldCode.UNKNOWN_MEMBER, member.id, evidence, f"etcdctl member remove {member.id}"
         )
     tended = any(isinstance(step, Defragment | DisarmAlarm) for step in draft.steps)
-    for alarm in () if tended else roster.alarms:
+    for alarm in roster.alarms:
+        subject = f"{etcd}/{alarm.kind}"
+        # A hold that has been announced stands until the alarm is gone, or it would come twice.
+        if tended and f"{HoldCode.ETCD_ALARM}:{subject}" not in draft.seen.stored.standing.holds:
+            continue
         former = roster.has_quorum and alarm.member_id not in roster.members
         evidence = f"{etcd} has a {alarm.kind} alarm for member {alarm.member_id}"
         evidence += ", which it no longer lists" * former
-        draft.hold(HoldCode.ETCD_ALARM, f"{etcd}/{alarm.kind}", evidence, "etcdctl alarm list")
+        draft.hold(HoldCode.ETCD_ALARM, subject, evidence, "etcdctl alarm list")
     if detail := _lockout(draft, etcd):
         evidence = f"probes of {etcd} fail on credentials: {detail}"
         draft.hold(HoldCode.ETCD_CREDENTIALS, etcd, evidence, draft.command("doctor"))

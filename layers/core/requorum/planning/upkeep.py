@@ -34,6 +34,8 @@ def _defragment(draft: Draft, etcd: str) -> bool:
     if not upkeep.defragment or any(alarm.kind != "NOSPACE" for alarm in roster.alarms):
         return False
     limit = _roomy_size(draft, etcd)
+    full = bool(roster.alarms) and any(a.db_size >= limit for a in roster.answers.values())
+    draft.set_record(etcd, full_since=draft.since(draft.record(etcd).full_since, full))
 
     def in_use(answer: Answer) -> int:
         # A member's figure moves only when it writes, which NOSPACE stops. All hold the same data.
@@ -47,15 +49,21 @@ def _defragment(draft: Draft, etcd: str) -> bool:
         return in_use(answer) > 0 and (unused >= upkeep.defragment_above_mib << 20 or frees_room)
 
     due = [answer for answer in roster.answers.values() if is_due(answer)]
-    if not due:
+    # What a compaction frees under NOSPACE may show on no member until one is defragmented.
+    to_find_out = draft.passed(draft.record(etcd).full_since, draft.timers.start_wait)
+    if not (due or to_find_out):
         return False
-    first = min(due, key=lambda answer: (answer.member_id == roster.leader, answer.member_id))
-    unused = (first.db_size - in_use(first)) >> 20
+    among = due or [answer for answer in roster.answers.values() if answer.db_size >= limit]
+    first = min(among, key=lambda answer: (answer.member_id == roster.leader, answer.member_id))
+    unused = f"{(first.db_size - in_use(first)) >> 20} MiB of its database are unused"
+    why = unused if due else "NOSPACE may hide what a compaction has freed"
+    if not due and draft.covers():
+        draft.set_record(etcd, full_since=draft.now)
     step = Defragment(
         etcd=etcd,
         cluster_id=first.cluster_id,
         via=roster.target_of(first.member_id),
-        because=f"{unused} MiB of its database are unused, and all members are healthy",
+        because=f"{why}, and all members are healthy",
     )
     draft.step(step)
     return True
