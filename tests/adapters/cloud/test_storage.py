@@ -22,13 +22,15 @@ def contents(dynamodb, table):
 
 def test_of_many_concurrent_conditional_transactions_one_wins_each_round(cloud, stack):
     dynamodb = cloud.client("dynamodb")
+    # botocore makes its exception classes on first use, and each thread could get its own.
+    cancelled = dynamodb.exceptions.TransactionCanceledException
 
     def claim(turn):
         put = {
             "Item": item(f"round-{turn}", n=0),
             "ConditionExpression": "attribute_not_exists(pk)",
         }
-        with suppress(dynamodb.exceptions.TransactionCanceledException):
+        with suppress(cancelled):
             return dynamodb.transact_write_items(
                 TransactItems=[add(stack.table, "wins"), {"Put": {"TableName": stack.table, **put}}]
             )
