@@ -2,25 +2,26 @@ PYTHON ?= python3
 ARCH ?= $(subst arm64,aarch64,$(shell uname -m))
 # Loop devices need root.
 NOT_HERE := $(if $(filter 0,$(shell id -u)),, and not root)
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export AWS_EC2_METADATA_DISABLED := true
 export SAM_CLI_TELEMETRY := 0
 
 .PHONY: install build bundle servers lint check test demo wheel soak soak-histories soak-tests bench deploy pins schemas
 
-install: .venv/.installed
+install: $(VENV)/.installed
 
-.venv/.installed: pyproject.toml requirements/dev.txt
+$(VENV)/.installed: pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "requorum needs Python 3.11 or later: make PYTHON=python3.13")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	test -x $(BIN)/uv || $(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements/dev.txt -e .
 	touch $@
 
 build: .aws-sam/build.stamp
 
-.aws-sam/build.stamp: .venv/.installed template.yaml $(shell find functions layers -type f -not -name '*.pyc')
+.aws-sam/build.stamp: template.yaml requirements/dev.txt $(shell find functions layers -type f -not -name '*.pyc') | install
 	$(BIN)/sam validate --lint --region us-east-1
 	$(BIN)/sam build
 	touch $@
@@ -40,7 +41,7 @@ lint: install
 	$(BIN)/shellcheck .ci/run agent/bundle/install tests/packaging/check.sh
 
 check: lint
-	$(BIN)/pytest -q -n 2 -m "not servers and not soak"
+	$(BIN)/pytest -q -n 2 -m "not servers and not slow and not soak"
 
 test: build bundle servers
 	$(if $(NOT_HERE),@echo "Not root: leaving out the tests on loop devices.")

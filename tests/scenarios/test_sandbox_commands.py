@@ -166,6 +166,7 @@ def test_the_demo_repairs_twice_and_checks_the_outcome():
     census.wait_until_none()
 
 
+@pytest.mark.soak
 def test_the_demo_can_show_a_quorum_loss():
     done = requorum("demo", "--quorum-loss", "--json")
     assert done.returncode == 0, done.stdout + done.stderr

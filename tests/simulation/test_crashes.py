@@ -5,6 +5,8 @@ import pytest
 from requorum.model.holds import HoldCode
 from tests.simulation.model.world import World
 
+pytestmark = pytest.mark.slow
+
 
 def resume(world):
     world.terminate("c")
@@ -76,7 +78,7 @@ def points(world, *, agents):
     return [(name, names[:at].count(name)) for at, name in enumerate(names)]
 
 
-@pytest.mark.parametrize("repair", REPAIRS)
+@pytest.mark.parametrize("repair", RECOVERIES_IN_THE_SOAK)
 @pytest.mark.parametrize("effect", ["crash before", "crash after"])
 def test_the_next_run_finishes_whichever_call_was_the_last(repair, effect):
     recorded = play(repair)

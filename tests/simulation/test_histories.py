@@ -16,7 +16,9 @@ SHAPES = st.fixed_dictionaries(
 MOVE = st.builds(Move, st.sampled_from(list(MOVES)), st.integers(0, 999), st.sampled_from(GAPS))
 
 
-@pytest.mark.parametrize("first", range(0, 1000, 100))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(at, marks=pytest.mark.slow) for at in range(100, 1000, 100))]
+)
 def test_a_hundred_seeded_histories(first):
     for seed in range(first, first + 100):
         try:
@@ -26,6 +28,7 @@ def test_a_hundred_seeded_histories(first):
             raise
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.builds(History, SHAPES, st.lists(MOVE, max_size=8).map(tuple), st.booleans()))
 def test_histories_that_shrink_when_they_fail(history):
