@@ -203,7 +203,7 @@ def pause(world, dice):
 
 @move(2)
 def lose_the_ledger(world, dice):
-    if isinstance(world.ledger, Ledger) and world.ledger.slots.keys() <= {*world.config.slots}:
+    if isinstance(world.ledger, Ledger):
         world.lose_ledger()
 
 
@@ -291,8 +291,7 @@ def roll(world, dice):
 
 @move(2)
 def scale(world, dice):
-    # Members that no ledger and no slot account for are a person's to remove.
-    if len(world.config.groups) == 1 and not world.config.groups[0].slot and world.ledger:
+    if len(world.config.groups) == 1 and not world.config.groups[0].slot:
         size = len(world.config.slots)
         world.scale(dice.choice([each for each in (size - 2, size + 2) if 1 <= each <= 7]))
 

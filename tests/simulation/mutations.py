@@ -328,11 +328,10 @@ guard(
 guard(
     "a voter without a slot is no spare",
     "a_voter_that_has_no_slot_is_not",
-    planning("slots", "not runs_unseated_member(draft, instance_id)", "True"),
+    planning("slots", "not has_unseated_member(draft, instance_id)", "True"),
 )
 guard(
     "a voter without a slot keeps its hook",
     "the_hook_of_a_voter_that_has_no_slot",
-    planning("hooks", "(untraced or unseated(draft, etcd))", "untraced"),
-    never(planning, "hooks", "runs_unseated_member(draft, instance_id)"),
+    planning("hooks", "(untraced or unplaced)", "untraced"),
 )

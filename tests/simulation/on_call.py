@@ -3,6 +3,7 @@
 import re
 
 from requorum.model.holds import HoldCode
+from tests.simulation.model.watch import SLOTS
 
 ROUND = 20
 PATIENCE = 1500
@@ -33,6 +34,10 @@ def converge(world):
 
 def answer(world, hold):
     match hold.next.split():
+        case _ if unlisted := re.search(r"as slot (\w); put it back", hold.evidence):
+            _add_its_slot(world, unlisted[1])
+        case _ if hold.code == HoldCode.UNKNOWN_MEMBER:
+            _add_its_slot(world, re.search(r"https://\w+-(\w)\.", hold.evidence)[1])
         case ["requorum", "recover", _]:
             _recover(world, hold)
         case ["requorum", "doctor", _] if hold.code == HoldCode.NOT_ADOPTED:
@@ -51,6 +56,12 @@ def answer(world, hold):
             world.scaling.resize(
                 name, max(world.scaling.groups[name].desired, len(world.config.slots))
             )
+
+
+def _add_its_slot(world, slot):
+    size = SLOTS.index(slot) + 1
+    if size > len(world.config.slots):
+        world.scale(size + 1 - size % 2)
 
 
 def _delete_node(world, name, instance_id):

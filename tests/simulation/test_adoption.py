@@ -42,6 +42,28 @@ def test_the_real_cluster_is_recovered_once_the_stray_is_terminated():
     assert world.lost_writes() == 0
 
 
+def test_a_cluster_that_was_restored_a_moment_ago_is_adopted():
+    world = World.healthy()
+    old = world.rafts["main"].leader().log.cluster_id
+    world.inject("fail", "compute.TagVolume", times=10_000)
+    world.recover(world.bucket.snapshots[-1].key)
+    world.run_until(lambda: (new := world.rafts["main"].leader()) and new.log.cluster_id != old)
+    world.lose_ledger()
+    world.run(100)
+    assert world.members().keys() == {*"abc"}
+
+
+def test_a_slot_that_is_dropped_while_the_ledger_is_lost_is_asked_back():
+    world = World.healthy()
+    world.lose_ledger()
+    world.scale(1)
+    assert "put it back" in world.run_until_held(HoldCode.NOT_ADOPTED).text
+    assert "put it back" in world.propose().refusal
+    world.scale(3)
+    world.run_until(lambda: not world.holds)
+    assert world.steps("etcd.") == []
+
+
 def with_events_locked_out():
     world = World.healthy(etcd=("main", "events"))
     probe, port = world.etcd.probe, world.config.etcd["events"].client_port
@@ -106,6 +128,14 @@ def test_a_voter_that_has_no_slot_is_not_taken_for_a_spare(lost):
     world.terminate(*lost)
     world.run_until(lambda: all((p := world.process(slot)) and p.serves for slot in "abcde"))
     assert [world.instance_id(slot) for slot in "de"] == unseated
+
+
+def test_an_instance_that_has_an_unlisted_slots_volume_is_no_spare_while_its_etcd_is_down():
+    world, unseated = with_two_members_unseated()
+    world.kill_etcd(unseated[0], damage=True)
+    world.terminate("c")
+    world.run_until(lambda: world.process("c"))
+    assert world.instance_id("c") not in unseated
 
 
 def test_slots_that_are_added_while_the_ledger_is_lost_are_grown_into():

@@ -47,7 +47,9 @@ def _why_a_stray(draft: Draft, etcd: str, cluster_id: EtcdId, voters: int) -> st
     slots = draft.config.slots
     volumes = (v for slot in slots for v in claims.matching_volumes(draft, etcd, slot))
     served = {volume.id: was for volume in volumes if (was := claims.served_cluster(volume))}
-    if voters >= quorum(len(slots)) or not served or cluster_id in served.values():
+    # A cluster that was restored a moment ago is in an assignment, and not yet in any tag.
+    assigned = (duty.cluster_id for i in draft.instances if (duty := draft.duty(i, etcd)))
+    if voters >= quorum(len(slots)) or not served or cluster_id in (*served.values(), *assigned):
         return None
     return (
         f"cluster {cluster_id} runs as {etcd} with {voters} of {len(slots)} voters, and the tags "
@@ -56,9 +58,12 @@ def _why_a_stray(draft: Draft, etcd: str, cluster_id: EtcdId, voters: int) -> st
 
 
 def why_out_of_reach(draft: Draft, etcd: str) -> str | None:
-    """Proof that some voters run on instances which requorum does not know, and cannot stop."""
+    """Members run where the cluster file does not look, so their data and quorum are unknown."""
     view = draft.view(etcd)
     hosts = [i for i in draft.instances if draft.may_listen(etcd, i)]
+    for instance_id in () if draft.record(etcd).cluster_id else hosts:
+        if slot := claims.unlisted_slot(draft, etcd, instance_id):
+            return f"{instance_id} runs {etcd} as slot {slot}; put it back in the cluster file"
     for instance_id, answer in view.answers.items():
         if answer.serves and len(hosts) < quorum(len(answer.voters)):
             return (
@@ -74,15 +79,15 @@ def hold_the_unadopted(draft: Draft) -> None:
     for etcd in draft.config.etcd:
         if etcd in draft.etcds:
             continue
+        if outside := why_out_of_reach(draft, etcd):
+            draft.hold(HoldCode.NOT_ADOPTED, etcd, outside, draft.command("doctor"))
+            continue
         probes = draft.view(etcd).probes
         answered = len(draft.view(etcd).answers)
         faults = {p.kind: p.detail for p in probes.values() if not isinstance(p, Answer)}
         if detail := faults.get("secret") or faults.get("auth") or faults.get("tls"):
             evidence = f"{etcd} cannot be adopted: {detail}"
             draft.hold(HoldCode.ETCD_CREDENTIALS, etcd, evidence, draft.command("doctor"))
-            continue
-        if outside := why_out_of_reach(draft, etcd):
-            draft.hold(HoldCode.NOT_ADOPTED, etcd, outside, draft.command("doctor"))
             continue
         evidence = (
             f"there is no record of etcd cluster {etcd}, and no quorum to adopt it from: "

@@ -63,6 +63,14 @@ def claimed_slot(draft: Draft, instance_id: str) -> str | None:
     return None
 
 
+def unlisted_slot(draft: Draft, etcd: str, instance_id: str) -> str | None:
+    """The slot whose volume its agent says it has, if neither the file nor the ledger has it."""
+    report = draft.duty_report(instance_id, etcd)
+    if not (report and report.volume_id) or report.slot in (*draft.config.slots, *draft.slots):
+        return None
+    return report.slot or None
+
+
 def can_serve(draft: Draft, instance_id: str, slot: str) -> bool:
     group = draft.config.group(draft.instances[instance_id].group)
     return group is not None and group.runs_etcd and group.slot in (None, slot)

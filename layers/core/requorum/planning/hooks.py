@@ -2,10 +2,10 @@
 
 from requorum.model.observation import Answer, Group
 from requorum.model.steps import CompleteHook, Heartbeat, HookStep
-from requorum.planning import margin
+from requorum.planning import claims, margin
 from requorum.planning.dns import is_in_api_record
 from requorum.planning.draft import Draft
-from requorum.planning.seats import runs_unseated_member, unseated
+from requorum.planning.seats import unseated
 
 # Time for a snapshot and an alert before Auto Scaling's own limit ends the wait.
 _BEFORE_THE_LIMIT = 120
@@ -81,9 +81,10 @@ def _may_hide_a_member(draft: Draft, instance_id: str) -> bool:
     for etcd in draft.config.etcd:
         record = draft.record(etcd)
         untraced = record.cluster_id is None or any(s.untraced for s in record.seats.values())
-        if (untraced or unseated(draft, etcd)) and draft.may_listen(etcd, instance_id):
+        unplaced = unseated(draft, etcd) or claims.unlisted_slot(draft, etcd, instance_id)
+        if (untraced or unplaced) and draft.may_listen(etcd, instance_id):
             return True
-    return runs_unseated_member(draft, instance_id)
+    return False
 
 
 def _plan_launch(draft: Draft, instance_id: str) -> None:

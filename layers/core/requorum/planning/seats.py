@@ -63,18 +63,12 @@ def unseated(draft: Draft, etcd: str) -> list[Member]:
     return [m for _, m in sorted(draft.roster(etcd).members.items()) if m.id not in seated]
 
 
-def runs_unseated_member(draft: Draft, instance_id: str) -> bool:
+def has_unseated_member(draft: Draft, instance_id: str) -> bool:
     """As after a ledger is lost in a scale-in. The member's certificate names no slot of ours."""
     for etcd in draft.etcds:
-        report, probe = (
-            draft.duty_report(instance_id, etcd),
-            draft.view(etcd).probes.get(instance_id),
-        )
-        if not draft.may_listen(etcd, instance_id):
-            continue
-        if report and report.running and report.slot and report.slot not in draft.slots:
-            return True
-        if unseated(draft, etcd) and isinstance(probe, NoAnswer) and probe.kind == "tls":
+        probe = draft.view(etcd).probes.get(instance_id)
+        misnamed = isinstance(probe, NoAnswer) and probe.kind == "tls" and unseated(draft, etcd)
+        if misnamed or claims.unlisted_slot(draft, etcd, instance_id):
             return True
     return False
 

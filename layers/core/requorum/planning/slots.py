@@ -7,7 +7,7 @@ from requorum.model.holds import HoldCode
 from requorum.model.observation import Instance
 from requorum.planning import claims, ways
 from requorum.planning.draft import Draft
-from requorum.planning.seats import runs_unseated_member
+from requorum.planning.seats import has_unseated_member
 
 
 def vacate_slots(draft: Draft) -> None:
@@ -62,7 +62,7 @@ def spares(draft: Draft) -> list[Instance]:
         and not (draft.is_gone(instance_id) or draft.is_departing(instance_id))
         and not (draft.slot_of(instance_id) or instance_id in draft.holders)
         and draft.runs_etcd(instance_id)
-        and not runs_unseated_member(draft, instance_id)
+        and not has_unseated_member(draft, instance_id)
     ]
     return sorted(found, key=lambda spare: (spare.state != "running", spare.launched_at, spare.id))
 
