@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from requorum.model.config import Tls
+from requorum.model.base import Tls
 from requorum_sandbox.errors import SandboxError
 
 SLOTS = "abcdefg"

@@ -1,6 +1,6 @@
 """What every model shares."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
@@ -10,6 +10,8 @@ EtcdId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{1,16}$")]
 
 # Seconds since the epoch.
 Time = float
+
+Tls = Literal["mutual", "server", "none"]
 
 
 class Frozen(BaseModel):

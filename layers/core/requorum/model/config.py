@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from requorum.model.base import Frozen
+from requorum.model.base import Frozen, Tls
 from requorum.model.tags import HIDDEN
 from requorum.model.values import (
     Duration,
@@ -21,7 +21,6 @@ from requorum.model.values import (
 )
 
 AnyCase = BeforeValidator(lowered)
-Tls = Literal["mutual", "server", "none"]
 
 # Flags that decide a member's identity, or that act on every start, belong to the agent.
 _RESERVED_FLAGS = (

@@ -14,8 +14,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from requorum.model.base import EtcdId, Time, Tolerant
-from requorum.model.config import Tls
+from requorum.model.base import EtcdId, Time, Tls, Tolerant
 
 FORMAT = 1
 MAX_REPORT_BYTES = 64 * 1024
