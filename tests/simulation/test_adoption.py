@@ -144,3 +144,13 @@ def test_slots_that_are_added_while_the_ledger_is_lost_are_grown_into():
     world.scale(5)
     world.run_until_healthy()
     assert world.members().keys() == {*"abcde"}
+
+
+def test_an_instance_whose_member_a_person_has_removed_becomes_a_spare():
+    world, unseated = with_two_members_unseated()
+    for slot in "de":
+        world.remove_by_hand(world.member_ids()[slot])
+        world.run(70)
+    world.terminate("c")
+    world.run_until_healthy()
+    assert world.instance_id("c") in unseated

@@ -6,6 +6,7 @@ import pytest
 
 from requorum.model.base import Unknown
 from requorum.model.config import ClusterConfig
+from requorum.model.observation import Answer, NoAnswer
 from requorum.planning.proposal import propose
 from tests.unit.agentless_world import World, holds, steps
 
@@ -212,14 +213,14 @@ def test_a_restored_cluster_is_taken_up_on_request_once_no_old_member_can_serve(
     assert not world.ask("recover", basis=basis)[0].accepted
 
 
-@pytest.mark.parametrize("old", ["never seen", "stopped"])
+@pytest.mark.parametrize("old", ["never seen", "stopped", "pending"])
 def test_a_restored_cluster_is_not_taken_up_while_an_old_master_may_come_back(old):
     world = World("remove-only")
     if old == "never seen":
         world.answering[C] = "timeout"
     world.plan()
-    if old == "stopped":
-        world.instances["i-c"] = world.instances["i-c"].but(state="stopped")
+    if old != "never seen":
+        world.instances["i-c"] = world.instances["i-c"].but(state=old)
     world.terminate("i-b")
     world.members, world.cluster_id, world.leader = {}, "c2", "f"
     world.join("f", "10.0.0.1")
@@ -250,6 +251,27 @@ def test_a_master_that_returns_to_the_warm_pool_is_a_hold(mode):
     assert world.plan().holds == ()
     hold = holds(world.plan(after=1000))["member-down"]
     assert hold.next == "aws ec2 terminate-instances --instance-ids i-c"
+
+
+def test_nobody_is_told_to_terminate_a_leaving_voter_that_quorum_rests_on(world):
+    world.terminate("i-b")
+    world.lifecycles["i-c"] = "Terminating:Wait"
+    probe = world._probe
+    world._probe = lambda ip: NoAnswer(kind="timeout", detail="") if ip == C else probe(ip)
+    world.plan()
+    made = world.plan(after=1000)
+    assert holds(made)["unreachable"].subject == "i-c"
+    assert not any("terminate" in hold.next for hold in made.holds)
+
+
+def test_a_serving_cluster_beside_a_stray_is_held_and_not_offered_for_recovery():
+    world = World("remove-only")
+    world.launch("i-d", D)
+    probe, stray = world._probe, Answer(cluster_id="bad", member_id="d", version="3.5.16")
+    world._probe = lambda ip: stray if ip == D else probe(ip)
+    (hold,) = world.plan().holds
+    assert "bad on i-d" in hold.evidence
+    assert "has quorum" in world.propose().refusal
 
 
 def test_a_change_to_mode_managed_retires_no_member(world):

@@ -177,6 +177,10 @@ class EtcdView(Frozen):
         """By instance ID, whichever cluster they are of."""
         return {i: probe for i, probe in self.probes.items() if isinstance(probe, Answer)}
 
+    def serves(self, cluster_id: EtcdId | None) -> bool:
+        """Whether that cluster has quorum, be it pinned or not."""
+        return any(one.serves and one.cluster_id == cluster_id for one in self.answers.values())
+
 
 class Stored(Frozen):
     """A cluster's items in the table. A ledger that is corrupt or too new is Unknown."""

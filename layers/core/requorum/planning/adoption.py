@@ -19,15 +19,16 @@ def adopt(draft: Draft) -> None:
 
 
 def _adopt(draft: Draft, etcd: str) -> None:
-    answers = draft.view(etcd).answers.values()
+    answers = draft.view(etcd).answers
     # The real cluster may be the one without quorum, beside a stray that is a quorum of one.
-    running = sorted({answer.cluster_id for answer in answers})
+    running = sorted({answer.cluster_id for answer in answers.values()})
     if len(running) > 1:
-        evidence = f"the instances run several clusters as {etcd}: {', '.join(running)}"
+        where = (f"{answer.cluster_id} on {i}" for i, answer in sorted(answers.items()))
+        evidence = f"the instances run several clusters as {etcd}: {', '.join(where)}"
         draft.hold(HoldCode.FOREIGN_CLUSTER, etcd, evidence, draft.command("status"))
         return
     agreeing: dict[frozenset[EtcdId], set[EtcdId]] = {}
-    for answer in answers:
+    for answer in answers.values():
         if answer.serves:
             agreeing.setdefault(answer.voters, set()).add(answer.member_id)
     for voters, witnesses in agreeing.items():
@@ -77,7 +78,10 @@ def hold_the_unadopted(draft: Draft) -> None:
     if draft.blind_since is not None:
         return
     for etcd in draft.config.etcd:
-        if etcd in draft.etcds:
+        contested = any(
+            h.code == HoldCode.FOREIGN_CLUSTER and h.subject == etcd for h in draft.holds
+        )
+        if etcd in draft.etcds or contested:
             continue
         if outside := why_out_of_reach(draft, etcd):
             draft.hold(HoldCode.NOT_ADOPTED, etcd, outside, draft.command("doctor"))

@@ -5,7 +5,7 @@ from typing import Any
 from requorum.model.base import Unknown
 from requorum.model.mail import Action, Assignment, Duty, Peer, Restore
 from requorum.model.steps import Assign
-from requorum.planning import ways
+from requorum.planning import claims, ways
 from requorum.planning.draft import Draft
 from requorum.planning.membership import is_ready
 from requorum.planning.versions import runs_allowed_version
@@ -79,6 +79,15 @@ def _is_busy(draft: Draft, slot: str | None, duties: dict[str, Duty]) -> bool:
     return unsettled and not stuck and not draft.is_whole(slot)
 
 
+def _was_removed(draft: Draft, etcd: str, instance_id: str) -> bool:
+    """It has the volume of a slot that is no longer listed, and a person took the member out."""
+    report, roster = draft.duty_report(instance_id, etcd), draft.roster(etcd)
+    if not (report and report.data and claims.unlisted_slot(draft, etcd, instance_id)):
+        return False
+    ours = roster.has_quorum and report.data.cluster_id == roster.cluster_id
+    return ours and report.data.member_id not in roster.members
+
+
 def _duty(draft: Draft, etcd: str, slot: str | None, instance_id: str) -> Duty | None:
     """None leaves the stored duty, if there is one, as it is."""
     record, stored = draft.record(etcd), draft.duty(instance_id, etcd)
@@ -103,7 +112,7 @@ def _duty(draft: Draft, etcd: str, slot: str | None, instance_id: str) -> Duty |
         holds = any(seat.holder == instance_id for seat in record.seats.values())
         unsure = any(seat.untraced for seat in record.seats.values())
         idle = stored and stored.action == "inspect" and not holds and not unsure
-        return Duty(action="release") if idle else None
+        return Duty(action="release") if idle or _was_removed(draft, etcd, instance_id) else None
     if draft.instance(instance_id) is None or instance_id in draft.roster(etcd).foreign:
         return None
     if draft.covers("member") and (duty := _member_duty(draft, etcd, slot, instance_id)):

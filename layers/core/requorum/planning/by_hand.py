@@ -50,7 +50,7 @@ def propose_by_hand(draft: Draft, source: str | None) -> Proposal:
 
 
 def _serves(draft: Draft, etcd: str) -> bool:
-    return draft.roster(etcd).has_quorum
+    return draft.view(etcd).serves(kubeadm.origin_of(draft, etcd))
 
 
 def _part(draft: Draft, etcd: str, source: str | None) -> EtcdProposal:

@@ -6,7 +6,7 @@ from requorum.model.base import quorum
 from requorum.model.holds import HoldCode
 from requorum.model.observation import NoAnswer
 from requorum.model.steps import Defragment, DisarmAlarm
-from requorum.planning import ways
+from requorum.planning import margin, ways
 from requorum.planning.draft import Draft
 from requorum.planning.seats import unseated
 from requorum.planning.slots import needed_zones, spares
@@ -200,11 +200,14 @@ def diagnose_departure(draft: Draft, etcd: str, slot: str, instance_id: str) -> 
         draft.wait(f"{instance_id} is going away", "slow")
         return
     evidence = (
-        f"member {slot} of {etcd} is down, and {instance_id} is "
+        f"member {slot} of {etcd} does not answer, and {instance_id} is "
         f"{draft.lifecycle(instance_id) or 'leaving'} but not gone"
     )
-    fix = f"aws ec2 terminate-instances --instance-ids {instance_id}"
-    draft.hold(HoldCode.MEMBER_DOWN, slot, evidence, fix)
+    if margin.may_be_serving(draft, slot):
+        draft.hold(HoldCode.UNREACHABLE, slot, evidence, draft.command("doctor"))
+    else:
+        fix = f"aws ec2 terminate-instances --instance-ids {instance_id}"
+        draft.hold(HoldCode.MEMBER_DOWN, slot, evidence, fix)
 
 
 def diagnose_silence(draft: Draft, etcd: str, slot: str) -> None:

@@ -151,9 +151,7 @@ def _cautions(
     viable = [
         s for s in voters if not seats[s].removing and not ways.why_data_is_lost(draft, etcd, s)
     ]
-    # Without a ledger the roster knows no cluster, so each answer is looked at.
-    serving = {answer.cluster_id for answer in draft.view(etcd).answers.values() if answer.serves}
-    if serving & {origin, draft.record(etcd).cluster_id}:
+    if draft.roster(etcd).has_quorum or draft.view(etcd).serves(origin):
         said.append(f"{etcd} is serving, and will be stopped and rolled back")
     elif voters and len(viable) >= quorum(len(voters)):
         said.append("a quorum's data may still exist: if those members return, nothing is lost")

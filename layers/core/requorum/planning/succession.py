@@ -92,8 +92,8 @@ def _why_not_yet(draft: Draft, etcd: str) -> str | None:
         if draft.may_listen(etcd, host):
             return f"{host} cannot be reached, and may still serve the old cluster; terminate it"
         found = draft.instance(host)
-        if found and found.state in ("stopping", "stopped") and draft.runs_etcd(host):
-            return f"{host} is stopped, and may serve the old cluster when it starts; terminate it"
+        if found and found.state != "running" and draft.runs_etcd(host):
+            return f"{host} is {found.state}, and may serve the old cluster later; terminate it"
     return None
 
 
