@@ -30,7 +30,7 @@ class Entry(Tolerant):
 
 
 class Standing(Tolerant):
-    """What has been said already, so that it is said once. Losing it only repeats a message."""
+    """What has been said already, so that it is said once. Losing it changes no repair."""
 
     incident: str | None = None
     incident_since: Time | None = None
@@ -38,6 +38,8 @@ class Standing(Tolerant):
     holds: dict[str, str] = {}
     # Digests of the waits, warnings and dry-run steps that are in the journal.
     said: tuple[str, ...] = ()
+    # Warnings that could not be sent yet. The plan that raised one may never come again.
+    unsent: tuple[str, ...] = ()
 
 
 class Announcement(Tolerant):

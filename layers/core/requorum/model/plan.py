@@ -26,7 +26,11 @@ class Hold(Frozen):
 
     @property
     def key(self) -> str:
-        return f"{self.code}:{self.subject}"
+        return self.key_of(self.code, self.subject)
+
+    @staticmethod
+    def key_of(code: HoldCode, subject: str) -> str:
+        return f"{code}:{subject}"
 
 
 class Fact(Frozen):

@@ -5,6 +5,7 @@ from collections import Counter
 from requorum.model.base import quorum
 from requorum.model.holds import HoldCode
 from requorum.model.observation import NoAnswer
+from requorum.model.plan import Hold
 from requorum.model.steps import Defragment, DisarmAlarm
 from requorum.planning import margin, ways
 from requorum.planning.draft import Draft
@@ -51,7 +52,10 @@ def diagnose_members(draft: Draft, etcd: str) -> None:
     for alarm in roster.alarms:
         subject = f"{etcd}/{alarm.kind}"
         # A hold that has been announced stands until the alarm is gone, or it would come twice.
-        if tended and f"{HoldCode.ETCD_ALARM}:{subject}" not in draft.seen.stored.standing.holds:
+        if (
+            tended
+            and Hold.key_of(HoldCode.ETCD_ALARM, subject) not in draft.seen.stored.standing.holds
+        ):
             continue
         former = roster.has_quorum and alarm.member_id not in roster.members
         evidence = f"{etcd} has a {alarm.kind} alarm for member {alarm.member_id}"

@@ -1,7 +1,7 @@
 """Telling people: the journal, the alerts and the incident that ties them together."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import Future
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from requorum.model.plan import Caution, Hold
 from requorum.ports import Ports
 
 _MOST_SAID = 500
+_MOST_UNSENT = 20
 _REST_AFTER_FAILURE = 30
 
 
@@ -53,14 +54,21 @@ class Chronicle:
         self.standing = self.standing.but(said=said)
 
     def warn(self, cautions: Iterable[Caution]) -> None:
+        due = dict.fromkeys(self.standing.unsent)
         for caution in cautions:
-            if not self._is_news("warning", caution.text):
-                continue
-            if not caution.alert or self._announce("RepairWarning", caution.text):
-                self.note_once("warning", caution.text)
+            if caution.alert and self._is_news("warning", caution.text):
+                due[caution.text] = None
+            self.note_once("warning", caution.text)
+        unsent = tuple(text for text in due if not self._announce("RepairWarning", text))
+        self.standing = self.standing.but(unsent=unsent[-_MOST_UNSENT:])
 
-    def hold(self, holds: Sequence[Hold], *, complete: bool) -> None:
-        """Only a `complete` view clears anything, or one failed read would repeat every alert."""
+    def hold(
+        self, holds: Sequence[Hold], *, complete: bool, undecided: Set[str] = frozenset()
+    ) -> None:
+        """Only a `complete` view clears anything, or one failed read would repeat every alert.
+
+        Even that says nothing of the holds whose keys are `undecided`.
+        """
         for hold in holds:
             if hold.key in self.standing.holds:
                 continue
@@ -73,7 +81,8 @@ class Chronicle:
             else:
                 self.note_once("hold", hold.evidence, **details)
         if complete:
-            self.clear("its cause is gone", keep={hold.key for hold in holds})
+            self.clear("its cause is gone", keep={*undecided, *(hold.key for hold in holds)})
+        if complete and undecided.isdisjoint(self.standing.holds):
             said = tuple(digest for digest in self.standing.said if digest in self._said_now)
             self.standing = self.standing.but(said=said)
         self._said_now = set()

@@ -66,9 +66,12 @@ class Passes:
         )
 
     def carry_out(
-        self, config: ClusterConfig, seen: Observation, plan: Plan, *, informed: bool
+        self, config: ClusterConfig, seen: Observation, plan: Plan, *, informed: bool, partial: bool
     ) -> Outcome:
-        """Raises `Fenced` or `Conflict` if the plan has been overtaken."""
+        """Raises `Fenced` or `Conflict` if the plan has been overtaken.
+
+        A `partial` plan leaves steps out, and with them the holds that their refusal would raise.
+        """
         chronicle, steps = self._chronicle, () if config.dry_run else plan.steps
         before = seen.stored.ledger
         if plan.ledger is not None:
@@ -96,7 +99,8 @@ class Passes:
         attempts = self._applier.attempts_at(steps)
         holds = (*plan.holds, *_refusals(config, attempts))
         quiet = informed and not progress and not self._applier.in_flight
-        chronicle.hold(holds, complete=quiet and _saw_everything(config, seen))
+        complete = quiet and not partial and _saw_everything(config, seen)
+        chronicle.hold(holds, complete=complete, undecided=_undecided(seen))
         if quiet:
             self.close_incident()
         chronicle.flush()
@@ -210,3 +214,9 @@ def _saw_everything(config: ClusterConfig, seen: Observation) -> bool:
     reads = (seen.groups, seen.volumes, seen.records, seen.mail, *seen.instances.values())
     skimmed = seen.records is None and config.dns is not None and config.mode == "managed"
     return not skimmed and not any(isinstance(read, Unknown) for read in reads)
+
+
+def _undecided(seen: Observation) -> set[str]:
+    """A CA may be unreadable for long, and must not keep every other hold from clearing."""
+    unread = (etcd for etcd, view in seen.etcd.items() if isinstance(view.authority, Unknown))
+    return {Hold.key_of(HoldCode.CA_MISMATCH, etcd) for etcd in unread}

@@ -170,7 +170,9 @@ class _Run:
             if partly_read:
                 seen = informed(lookout.look(config, full=True))
                 plan = passes.plan(config, seen, self._only)
-        outcome = passes.carry_out(config, seen, plan, informed=further is not None)
+        outcome = passes.carry_out(
+            config, seen, plan, informed=further is not None, partial=self._only is not None
+        )
         lookout.note(outcome.seen, plan)
         if outcome.overtaken:
             lookout.hear_of_an_event()

@@ -1,0 +1,45 @@
+"""An alert is sent once: neither lost nor repeated."""
+
+from requorum.model.errors import Refused
+from requorum.model.holds import HoldCode
+from tests.simulation.model.world import World
+
+
+def sent(world, kind):
+    return [news.summary for news in world.announcements if news.type == kind]
+
+
+def test_what_an_automatic_recovery_may_lose_is_sent_after_an_outage_of_the_topic():
+    world = World.healthy(config={"recovery": "automatic"})
+    world.inject("fail", "herald.announce", times=10_000)
+    world.terminate(*"abc", lose_volume=True)
+    world.run_until_healthy()
+    assert any("may lose" in entry.text for entry in world.entries("warning"))
+    world.calm()
+    world.run(300)
+    assert sum("may lose" in text for text in sent(world, "RepairWarning")) == 1
+
+
+def test_a_wrong_ca_that_cannot_be_read_for_a_while_is_not_announced_again():
+    world = World.healthy()
+    world.pki.problem = "the members trust another CA"
+    world.terminate("c")
+    world.run_until_held(HoldCode.CA_MISMATCH)
+    world.run(200)
+    before = list(world.announcements)
+    world.inject("fail", "pki.authority", times=10_000)
+    world.run(130)
+    world.calm()
+    world.run(130)
+    assert (world.entries("cleared"), world.announcements) == ([], before)
+
+
+def test_a_partial_repair_clears_no_hold_of_the_parts_that_it_leaves_out():
+    world = World.healthy()
+    world.inject("fail", "dns.Change", times=10_000, error=Refused("denied"))
+    world.terminate("c")
+    world.run_until_held(HoldCode.STEP_REFUSED)
+    world.run(400)
+    world.wake(only=("csr",), after=7)
+    world.run(130)
+    assert world.entries("cleared") == []
