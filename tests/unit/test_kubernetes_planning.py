@@ -154,6 +154,13 @@ def test_a_leftover_csr_is_deleted_even_if_the_replacement_has_the_same_name():
     assert steps(member(state="issued")) == []
 
 
+@pytest.mark.parametrize("domains", [(), Unknown(cause="throttled")])
+def test_a_csr_is_no_leftover_because_its_nodes_domain_was_not_read(domains):
+    twin = LOST.but(id="i-twin", launched_at=NOW - 60)
+    name = f"system:node:{twin.private_name.partition('.')[0]}.corp.example"
+    assert steps(member(twin, username=name, state="issued"), holder=twin, domains=domains) == []
+
+
 def test_only_the_node_with_the_lost_provider_id_is_deleted():
     reused = node(WORKER, name=LOST.private_name)
     lookalike = node(C2, provider_id="aws:///z/x-i-c")

@@ -118,6 +118,9 @@ def _leftover(
     if any(who.is_user(csr.username) for who in masters.values()):
         return None
     label = csr.username.removeprefix(NODE_USER).partition(".")[0]
+    # The rest of a node's name may be a domain that was not read in this pass.
+    if any(label in w.node_names and not w.is_later_than(csr.created_at) for w in masters.values()):
+        return None
     for instance_id, known in draft.instances.items():
         own = (instance_id, (known.node_name or instance_id).partition(".")[0])
         if known.gone_at is not None and csr.username.startswith(NODE_USER) and label in own:
