@@ -1,12 +1,17 @@
 import json
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from requorum.model import operations
-from requorum.model.errors import BadInput
+from requorum.model.errors import BadInput, Unavailable
+from requorum.model.ledger import Ledger
+from requorum.model.observation import Stored
+from requorum.workflows.operate import operate
 
 EVENTS = sorted((Path(__file__).parents[3] / "events" / "operate").glob("*.json"))
 
@@ -82,3 +87,14 @@ def test_any_json_is_an_operation_or_one_short_error(action, fields):
         assert "; " in str(error)
     else:
         assert isinstance(asked, operations.Operation)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_cluster_that_has_a_ledger_is_paused_while_its_file_is_out_of_reach(known):
+    ports = MagicMock()
+    ports.runtime.now.return_value, ports.runtime.nonce.return_value = 1.0, "nonce"
+    ports.clusters.load.side_effect = Unavailable("could not read clusters/prod.yaml")
+    ports.store.read.return_value = Stored(ledger=Ledger() if known else None)
+    with nullcontext() if known else pytest.raises(Unavailable):
+        operate(ports, {"action": "pause", "cluster": "prod", "reason": "now"}, MagicMock())
+    assert ports.store.set_pause.called == known

@@ -51,9 +51,8 @@ class _Operator:
     def answer(self, asked: ask.ClusterOperation) -> Frozen | dict[str, Any]:
         if isinstance(asked, ask.RunDoctor):
             return self._doctor()
-        config = self._load()
-        now = self.ports.runtime.now
-        # These need no valid cluster file: a broken one must not keep anyone from pausing.
+        if isinstance(asked, ask.ShowHistory | ask.PauseRepair | ask.ResumeRepair):
+            self._require_known()
         match asked:
             case ask.ShowHistory():
                 entries = self.ports.store.journal(self.cluster, asked.after, asked.limit)
@@ -62,11 +61,12 @@ class _Operator:
                 return self._pause(asked)
             case ask.ResumeRepair():
                 return self._resume(asked)
-            case ask.ShowStatus() if isinstance(config, BadInput):
-                stored = self.ports.store.read(self.cluster)
-                return status.describe_bad_file(self.cluster, str(config), stored, now())
+        config, now = self._load(), self.ports.runtime.now
         if isinstance(config, BadInput):
-            raise config
+            if not isinstance(asked, ask.ShowStatus):
+                raise config
+            stored = self.ports.store.read(self.cluster)
+            return status.describe_bad_file(self.cluster, str(config), stored, now())
         match asked:
             case ask.ShowPlan():
                 seen = self._observe(config)
@@ -103,6 +103,14 @@ class _Operator:
             raise BadInput(f"cluster: {self.cluster} is not registered; {fix}") from None
         except BadInput as error:
             return error
+
+    def _require_known(self) -> None:
+        """A cluster file that is broken or out of reach must not keep anyone from pausing."""
+        try:
+            self._load()
+        except (Unavailable, Refused):
+            if self.ports.store.read(self.cluster).ledger is None:
+                raise
 
     def _doctor(self) -> Checkup | dict[str, Any]:
         # An unreachable bucket is one of the things that the checks are there to find.
