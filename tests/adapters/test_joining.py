@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from requorum import cluster_file
 from requorum_cli.account import Account
 from requorum_cli.exits import Exit
+from requorum_cli.joining import resources
 from requorum_cli.main import app
 from requorum_sandbox.pki import Authority
 
@@ -281,3 +282,38 @@ def test_a_warm_pool_joins_and_leaves_with_its_group(estate, monkeypatch):
     assert estate.tags(warm) == {OPT_IN: "true"}
     cli("unregister prod --yes")
     assert estate.tags(warm) == {}
+
+
+def test_init_takes_no_worker_group_and_no_masters_own_name(estate):
+    owner = {"kubernetes.io/cluster/prod": "owned"}
+    ips = [master["PrivateIpAddress"] for master in estate.group("prod-masters", 3, owner)]
+    for name in ("api-workers", "scraping", "ingress-controller"):
+        estate.group(f"prod-{name}", 1, owner)
+    for number, ip in enumerate(ips):
+        estate.record(f"k8s-master-{number}", "A", ip)
+    config = initialised()
+    assert ([group.name for group in config.groups], config.dns) == (["prod-masters"], None)
+    estate.record("kube-api", "A", *ips)
+    assert initialised("init prod --force").dns.api == "kube-api.corp.example"
+
+
+def test_init_names_a_host_whose_slot_it_cannot_tell(estate):
+    *named, nameless = estate.group("prod-etcd", 3)
+    for number, host in enumerate(named, 1):
+        estate.record(f"etcd-{number}", "A", host["PrivateIpAddress"])
+        estate.volume({"Name": f"etcd-data-{number}"}, host)
+    checks = json.loads(cli("init prod --json"))["check"]
+    assert any(nameless["InstanceId"] in check for check in checks)
+
+
+def test_unregister_names_one_master_that_it_lets_go_and_refuses_several(estate, monkeypatch):
+    first, second, _ = (master["InstanceId"] for master in estate.group("prod-masters", 3))
+    initialised()
+    cli("register prod.yaml --pki pki --hooks")
+    # moto's instances never wait on a hook.
+    waiting = [{"InstanceId": i, "LifecycleState": "Terminating:Wait"} for i in (first, second)]
+    monkeypatch.setattr(resources, "listed_in", lambda *_: waiting)
+    assert second in cli("unregister prod --yes", Exit.FAILED)
+    waiting.pop()
+    assert f"{first} waits" in cli("unregister prod", Exit.FAILED, stdin="no\n")
+    assert len(estate.hooks("prod-masters")) == 2

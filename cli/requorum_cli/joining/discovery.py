@@ -1,5 +1,6 @@
 """What an account's groups, volumes and records say about a cluster. It only reads."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from requorum_cli.joining import resources
 from requorum_cli.joining.resources import Raw, tags_of
 
 _MASTER_WORDS = ("master", "control-plane", "controlplane", "controller")
+_API = re.compile(r"(?<![a-z])api(servers?)?(?![a-z])")
+_OTHER_WORK = re.compile("worker|ingress|bastion")
 # Route 53's rate limit is shared by the whole account.
 _MOST_RECORDS = 30_000
 
@@ -109,8 +112,11 @@ def _hints(group: Raw) -> set[str]:
     text = " ".join(roles) or group["AutoScalingGroupName"].lower()
     for owner in _owners(group):
         text = text.replace(owner, "") if not roles else text
+    if not roles and _OTHER_WORK.search(text):
+        return set()
     hints = {"etcd"} if "etcd" in text else set()
-    return hints | ({"api"} if any(word in text for word in (*_MASTER_WORDS, "api")) else set())
+    is_api = any(word in text for word in _MASTER_WORDS) or _API.search(text)
+    return hints | ({"api"} if is_api else set())
 
 
 def _roles(groups: Sequence[Raw]) -> dict[str, str]:

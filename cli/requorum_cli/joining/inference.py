@@ -182,5 +182,13 @@ def _from_services(guess: EtcdGuess, services: Mapping[str, list[str]]) -> set[s
 def _api_name(found: Found) -> str | None:
     ips = {master.ip for master in found.masters if found.roles[master.group] != "etcd"}
     addresses = found.zone.addresses if found.zone else {}
-    fitting = (name for name, values in addresses.items() if ips.intersection(values))
-    return next((name for name in sorted(fitting) if re.match(r"(api|k8s|kube)\b", name)), None)
+    covered = {
+        name: hit
+        for name, values in addresses.items()
+        if re.match(r"(api|k8s|kube)\b", name) and (hit := ips.intersection(values))
+    }
+    # A name with one address may be that master's own, as k8s-master-1 is.
+    fitting = (
+        name for name, hit in covered.items() if len(hit) > 1 or re.match(r"(\w+-)?api\.", name)
+    )
+    return min(fitting, key=lambda name: (-len(covered[name]), name), default=None)

@@ -101,11 +101,15 @@ def _lines(name: str, found: Found, guess: Guess) -> Iterator[str]:
     yield "dry_run: true"
     yield ""
     yield "# The masters' Auto Scaling groups. A role is etcd, control-plane or both."
+    yield f"{_CHECK} groups must hold every master and no worker."
     yield "groups:"
     yield from _groups(found, guess)
     if guess.mode != "remove-only":
         yield ""
         yield "# A slot is a stable seat: a name, a volume and a member."
+        for host in found.etcd_hosts if guess.slots else ():
+            if host.id not in guess.seats:
+                yield f"{_CHECK} no name or volume tells the slot of {host.id}; slots must list it."
         yield f"slots: [{', '.join(map(_quoted, guess.slots))}]"
     yield from _dns(found, guess)
     yield ""
@@ -144,7 +148,7 @@ def _dns(found: Found, guess: Guess) -> Iterator[str]:
         yield f"  zone_id: {_quoted(found.zone.id)}"
         yield "  ttl: 10s"
     if guess.api:
-        yield "  # Kept on the masters that serve. Remove it if something else writes this record."
+        yield f"  {_CHECK} dns.api is rewritten to the masters that serve. Nothing else may own it."
         yield f"  api: {_quoted(guess.api)}"
 
 

@@ -1,4 +1,4 @@
-"""`unregister`. It touches no member, and every change is safe to repeat."""
+"""`unregister`. It changes no membership, and every change is safe to repeat."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ def unregister(
 ) -> Exit:
     config = _config(account, cluster, file)
     status = _status(account, cluster)
-    terminal.show(_question(account, cluster, status))
+    terminal.show(_question(account, cluster, status, _leaving(account, config)))
     terminal.confirm(cluster, yes=yes)
 
     changes: list[str] = []
@@ -68,7 +68,24 @@ def _status(account: Account, cluster: str) -> Status | str:
         return str(error)
 
 
-def _question(account: Account, cluster: str, status: Status | str) -> Page:
+def _leaving(account: Account, config: ClusterConfig) -> list[str]:
+    """The masters that only the terminate hook keeps. Releasing several could cost quorum."""
+    held = [
+        instance_id
+        for group in resources.groups(account, [g.name for g in config.groups if g.runs_etcd])
+        if config.hooks.terminate in _hooks(account, name := group["AutoScalingGroupName"])
+        for instance_id in _waiting(account, name, "Terminating:Wait")
+    ]
+    if len(held) > 1:
+        raise Stop(
+            f"{', '.join(held)} wait on hook {config.hooks.terminate}, and would all be terminated "
+            "at once; let them be replaced one at a time, and unregister afterwards",
+            Exit.FAILED,
+        )
+    return held
+
+
+def _question(account: Account, cluster: str, status: Status | str, leaving: list[str]) -> Page:
     page = Page()
     if isinstance(status, str):
         page.say(f"{cluster}: {status}", lead=("UNKNOWN  ", "warn"))
@@ -77,9 +94,12 @@ def _question(account: Account, cluster: str, status: Status | str) -> Page:
     page.say(account.place, "quiet")
     page.say(
         "release and delete the hooks, unhide volumes, take the opt-in tag off and delete the "
-        "cluster file. No member is stopped. Repairs and snapshots end.",
+        f"cluster file. No {'other ' * bool(leaving)}member is stopped. Repairs and snapshots end.",
         lead=("UNREGISTER  ", "warn"),
     )
+    for instance_id in leaving:
+        warning = f"{instance_id} waits on the terminate hook, and goes with its member."
+        page.say(warning, lead=("warning  ", "bad"))
     if isinstance(status, str) or status.verdict != "healthy":
         warning = "a repair or recovery that is under way stays unfinished."
         page.say(warning, lead=("warning  ", "bad"))
@@ -109,10 +129,13 @@ def _leave(account: Account, config: ClusterConfig, status: Status | str) -> Ite
     yield f"s3://{bucket}/{key} (the bucket keeps its versions)"
 
 
+def _hooks(account: Account, name: str) -> set[str]:
+    listed = account.client("autoscaling").describe_lifecycle_hooks(AutoScalingGroupName=name)
+    return {hook["LifecycleHookName"] for hook in listed["LifecycleHooks"]}
+
+
 def _delete_hooks(account: Account, config: ClusterConfig, name: str) -> Iterator[str]:
-    scaling = account.client("autoscaling")
-    listed = scaling.describe_lifecycle_hooks(AutoScalingGroupName=name)["LifecycleHooks"]
-    present = {hook["LifecycleHookName"] for hook in listed}
+    scaling, present = account.client("autoscaling"), _hooks(account, name)
     waits = {config.hooks.launch: "Pending:Wait", config.hooks.terminate: "Terminating:Wait"}
     for hook, state in waits.items():
         if hook not in present:
@@ -196,6 +219,12 @@ def _farewell(config: ClusterConfig, status: Status | str) -> Page:
         page.gap()
     elif any(spec.tls != "none" for spec in config.etcd.values()):
         page.say("When the certificates expire is unknown, as they could not be read.", "warn")
+    if isinstance(status, str):
+        page.say(
+            "The functions did not answer, so the cluster is not paused: register it again only "
+            "with dry_run: true. Protection from an unfinished scale-in is still on its instances.",
+            "warn",
+        )
     if config.mode == "managed":
         page.say("Nothing renews the members' certificates now, or gives a new master its slot.")
     secrets = [spec.secret for spec in config.etcd.values() if spec.secret]

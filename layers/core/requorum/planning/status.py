@@ -49,8 +49,14 @@ def describe_bad_file(cluster: str, problem: str, stored: Stored, now: Time) -> 
         verdict="held",
         summary="its cluster file is wrong, so nothing is observed or repaired.",
         plan=PlanAnswer(cluster=cluster, at=now, pause=stored.pause, holds=(hold,)),
+        protected=_protected(stored.ledger),
         next=command,
     )
+
+
+def _protected(ledger: object) -> tuple[str, ...]:
+    known = ledger.instances if isinstance(ledger, Ledger) else {}
+    return tuple(key for key, instance in known.items() if instance.protected)
 
 
 def describe(config: ClusterConfig, seen: Observation, plan: Plan, now: Time) -> Status:
@@ -71,7 +77,7 @@ def describe(config: ClusterConfig, seen: Observation, plan: Plan, now: Time) ->
         incident=seen.stored.standing.incident,
         requests=tuple(request.id for request in seen.stored.requests),
         expiries=tuple(sorted(_expiries(seen, clusters), key=lambda expiry: expiry.at)),
-        protected=tuple(key for key, instance in known.instances.items() if instance.protected),
+        protected=_protected(known),
         next=_next(config.name, seen, plan, verdict),
     )
 
