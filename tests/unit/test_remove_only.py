@@ -29,6 +29,10 @@ def released(made):
     return [step.instance_id for step in steps(made, "CompleteHook")]
 
 
+def terminated(made):
+    return [step.instance_id for step in steps(made, "TerminateInstance")]
+
+
 def lose_c(world):
     world.terminate("i-c")
     assert removed(world.plan()) == ["c"]
@@ -185,6 +189,17 @@ def test_a_replaced_leader_hands_over_first(world):
     assert [type(step).__name__ for step in made.steps] == ["MoveLeader"]
     world.leader = "b"
     assert removed(world.plan()) == ["a"]
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_replaced_master_is_terminated_only_once_its_member_is_out(world, answers):
+    if not answers:
+        del world.answering[C]
+    for made in (world.ask("replace", slot="i-c")[1], world.plan(after=30)):
+        assert (removed(made), terminated(made)) == (["c"], [])
+    del world.members["c"]
+    world.answering.pop(C, None)
+    assert terminated(world.plan()) == ["i-c"]
 
 
 def test_a_dry_run_records_no_intent():

@@ -39,6 +39,7 @@ def free_port():
 def sign(authority, request, lifetime=timedelta(days=90)):
     csr = x509.load_pem_x509_csr(request.encode())
     usages = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
+    key = serialization.load_pem_private_key(authority.credential.key.encode(), None)
     certificate = (
         x509.CertificateBuilder()
         .subject_name(csr.subject)
@@ -49,10 +50,8 @@ def sign(authority, request, lifetime=timedelta(days=90)):
         .not_valid_after(datetime.now(UTC) + lifetime)
         .add_extension(csr.extensions[0].value, critical=False)
         .add_extension(x509.ExtendedKeyUsage(usages), critical=False)
-        .sign(
-            serialization.load_pem_private_key(authority.credential.key.encode(), None),
-            hashes.SHA256(),
-        )
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), False)
+        .sign(key, hashes.SHA256())
     )
     return Issued(
         request_digest=hashlib.sha256(request.encode()).hexdigest(),

@@ -126,7 +126,10 @@ def _evict(draft: Draft, slot: str, instance_id: str) -> None:
             draft.wait(f"{instance_id} stays while {needed or 'it leads'}", "fast")
             return
     listed = draft.listing(instance_id)
-    if known.evicted == "replace":
+    if draft.config.mode == "remove-only" and any(draft.seat(e, slot).discard for e in draft.etcds):
+        # A successor that joined first would start on a member list that the removal outdates.
+        draft.wait(f"{instance_id} stays until its member is out", "slow")
+    elif known.evicted == "replace":
         because = "an operator asked for it to be replaced"
         draft.step(
             TerminateInstance(
