@@ -17,6 +17,7 @@ import yaml
 from kubernetes.client import ApiClient, Configuration
 from kubernetes.config.kube_config import KubeConfigLoader
 
+from requorum.adapters import tls
 from requorum.adapters.pki import expiry
 from requorum.model.errors import Conflict, Refused, Unavailable
 
@@ -52,9 +53,19 @@ class Server:
         for token in filter(None, settings.api_key.values()):
             self._headers["Authorization"] = token
         self._client = ApiClient(settings)
-        # The loader has written the current context's certificate to a file of its own.
-        cert = Path(settings.cert_file).read_text(errors="replace") if settings.cert_file else ""
+        # The loader has written the current context's certificates to files of its own.
+        ca, cert, key = (
+            Path(file).read_text(errors="replace") if file else ""
+            for file in (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
+        )
         self.client_expires = expiry(cert)
+        if ca:
+            # Python 3.13's default refuses a CA without key identifiers, as older clusters have.
+            context = tls.client_context(ca, cert, key)
+            context.hostname_checks_common_name = False
+            self._client.rest_client.pool_manager.connection_pool_kw.update(
+                ssl_context=context, ca_certs=None, cert_file=None, key_file=None
+            )
 
     def send(self, method: str, path: str, body: Any = None) -> Any:
         data = self._exchange(method, path, body, _CALL_SECONDS)

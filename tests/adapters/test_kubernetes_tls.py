@@ -1,19 +1,22 @@
-"""The end of the kubeconfig's certificate, against a stand-in that serves empty lists."""
+"""The kubeconfig's certificates, against a stand-in that serves empty lists."""
 
 import json
 import ssl
 import threading
 import time
 from base64 import b64encode
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from ipaddress import ip_address
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from requorum.adapters.keyring import Keyring
 from requorum.adapters.kubernetes import KubernetesApi
 from requorum.model.errors import Refused
-from requorum_sandbox.pki import Authority
+from requorum_sandbox.pki import Authority, Credential, new_key, pem
 from tests.unit.cli.observed import CONFIG, DAY
 
 CA = Authority("kubernetes")
@@ -31,6 +34,7 @@ def api(tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*CA.issue("api", hosts=["127.0.0.1"]).save(tmp_path / "api"))
     with HTTPServer(("127.0.0.1", 0), EmptyLists) as server:
+        server.context = context
         server.socket, server.status = context.wrap_socket(server.socket, server_side=True), 200
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -46,9 +50,9 @@ def certificate(days):
     return {"client-certificate-data": encoded(made.cert), "client-key-data": encoded(made.key)}
 
 
-def view(api, user):
+def view(api, user, ca=CA.cert):
     url = f"https://127.0.0.1:{api.server_port}"
-    cluster = {"server": url, "certificate-authority-data": encoded(CA.cert)}
+    cluster = {"server": url, "certificate-authority-data": encoded(ca)}
     kubeconfig = {
         "clusters": [{"name": "prod", "cluster": cluster}],
         "users": [{"name": "other", "user": certificate(1)}, {"name": "own", "user": user}],
@@ -71,3 +75,34 @@ def test_a_refusal_names_an_expired_certificate(api):
     with pytest.raises(Refused) as refusal:
         view(api, certificate(9))
     assert "expired" not in str(refusal.value)
+
+
+def bare(name, key, signer, extension):
+    """With no key identifiers and no key usage, as older tools make them."""
+    made = (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))
+        .issuer_name(x509.Name.from_rfc4514_string("CN=old"))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(datetime.now(UTC) - timedelta(hours=1))
+        .not_valid_after(datetime.now(UTC) + timedelta(days=1))
+        .add_extension(extension, critical=False)
+        .sign(signer, hashes.SHA256())
+    )
+    return Credential(made.public_bytes(serialization.Encoding.PEM).decode(), pem(key))
+
+
+def test_an_older_clusters_ca_is_trusted(api, tmp_path):
+    key, names = new_key(), [x509.IPAddress(ip_address("127.0.0.1"))]
+    ca = bare("old", key, key, x509.BasicConstraints(ca=True, path_length=None))
+    served = bare("api", new_key(), key, x509.SubjectAlternativeName(names))
+    api.context.load_cert_chain(*served.save(tmp_path / "old"))
+    assert view(api, {"token": "abc"}, ca.cert).nodes == ()
+
+
+@pytest.mark.parametrize(("ca", "host"), [(Authority("other"), "127.0.0.1"), (CA, "127.0.0.2")])
+def test_a_server_of_another_ca_or_name_is_refused(api, tmp_path, ca, host):
+    api.context.load_cert_chain(*ca.issue("api", hosts=[host]).save(tmp_path / "other"))
+    with pytest.raises(Refused, match="TLS failed"):
+        view(api, {"token": "abc"})
