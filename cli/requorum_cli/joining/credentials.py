@@ -1,6 +1,7 @@
 """The functions' credentials, made from the CAs in a control plane's PKI folder."""
 
 import base64
+import warnings
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -10,6 +11,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.utils import CryptographyDeprecationWarning
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from requorum.model.config import ClusterConfig
@@ -165,8 +167,11 @@ def _find(folder: Path, stems: tuple[str, ...]) -> _Pair | None:
     paths = (folder / f"{stem}{ending}" for stem in stems for ending in (".crt", ".pem"))
     if (path := next(filter(Path.exists, paths), None)) is None:
         return None
+    text = read(path).removeprefix(b"\xef\xbb\xbf")
     try:
-        certificates = x509.load_pem_x509_certificates(read(path).removeprefix(b"\xef\xbb\xbf"))
+        # An older kubeadm's CA has serial number 0, and its owner can do nothing about that.
+        with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
+            certificates = x509.load_pem_x509_certificates(text)
     except ValueError:
         raise Stop(f"{path} is not a PEM certificate; copy it again") from None
     keys = (path.with_name(path.stem + ending) for ending in (".key", "-key.pem"))

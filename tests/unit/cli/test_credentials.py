@@ -3,7 +3,7 @@ import base64
 import pytest
 import yaml
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 
 from requorum_cli.exits import Stop
 from requorum_cli.joining.credentials import Sources, make
@@ -111,3 +111,17 @@ def test_a_bad_file_is_named_and_never_quoted(kubeadm, name, content, message):
         made(CONFIG, pki=kubeadm)
     assert "etcd/ca." in str(raised.value)
     assert "BEGIN" not in str(raised.value)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_ca_with_serial_number_0_is_read_without_a_warning(kubeadm):
+    new = x509.load_pem_x509_certificate(ETCD.cert.encode())
+    key = serialization.load_pem_private_key(ETCD.credential.key.encode(), None)
+    validity = (new.not_valid_before_utc, new.not_valid_after_utc)
+    builder = x509.CertificateBuilder(
+        new.issuer, new.subject, key.public_key(), 0, *validity, list(new.extensions)
+    )
+    with pytest.warns(UserWarning, match="serial number"):
+        old = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    (kubeadm / "etcd/ca.crt").write_bytes(old)
+    assert made(CONFIG, pki=kubeadm)[0]["ca"] == old.decode()
