@@ -71,7 +71,7 @@ class World:
                 self.attach(volume.id, None)
 
     def add_volume(self, volume_id, slot, *, on=None, copy_of=None):
-        own = {KOPS_TAG: f"{slot}/a,b,c", "kubernetes.io/cluster/k": "owned"}
+        own = {KOPS_TAG: f"{slot}/a,b,c", "kubernetes.io/cluster/k": "owned", "Name": slot}
         listed = self.volumes[copy_of].tags if copy_of else own | {tags.OPT_IN: tags.OPTED_IN}
         self.volumes[volume_id] = Volume(
             id=volume_id, zone="z", state="available", created_at=self.now, tags=listed

@@ -30,6 +30,13 @@ def test_a_copy_is_hidden_while_the_live_volume_waits_for_its_next_master(world)
     assert steps(made, "RemoveMember") == []
 
 
+def test_a_copy_gives_up_the_name_by_which_kops_finds_its_volume(world):
+    world.add_volume("vol-copy", "c", copy_of="vol-c")
+    world.plan()
+    assert [v.id for v in world.volumes.values() if v.tags.get("Name") == "c"] == ["vol-c"]
+    assert world.volumes["vol-copy"].tags[tags.HIDDEN + "Name"] == "c"
+
+
 def test_nothing_is_tagged_or_forgotten_when_the_volumes_cannot_be_read(world):
     made = world.plan(volumes=Unknown(cause="throttled"))
     assert (made.steps, made.holds) == ((), ())

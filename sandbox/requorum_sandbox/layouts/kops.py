@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from requorum_sandbox.errors import NotYet
+from requorum_sandbox.errors import NotYet, SandboxError
 from requorum_sandbox.hardware import Machine
 from requorum_sandbox.layouts._existing import Existing, Routine, as_arguments, tls_flags
 from requorum_sandbox.site import API_NAME, DOMAIN, OPTED_IN
@@ -31,8 +31,11 @@ class Kops(Existing):
             )
 
     def create_volume(self, slot: str, etcd: str = "main") -> str:
-        """A blank one, as `kops update cluster` makes it."""
+        """A blank one, as `kops update cluster` makes it unless one has its name."""
         name = {"Name": f"{slot}.etcd-{etcd}.{self.options.name}"}
+        by_name = [{"Name": "tag:Name", "Values": [name["Name"]]}]
+        if found := self.sandbox.cloud.client("ec2").describe_volumes(Filters=by_name)["Volumes"]:
+            raise SandboxError(f"kops would take {found[0]['VolumeId']} for slot {slot}'s volume.")
         volume_id = self.sandbox.create_volume(slot, etcd=etcd, tags=name)
         if not self.options.registered:
             self.sandbox.cloud.client("ec2").delete_tags(

@@ -93,13 +93,16 @@ def _hold_for_a_volume(draft: Draft, etcd: str, slot: str, hidden: list[Volume])
 
 
 def _finding_tags(draft: Draft, etcd: str, volume: Volume) -> dict[str, str]:
-    """The tags by which etcd-manager finds the volume. Those that say who owns it stay."""
+    """The tags by which etcd-manager finds the volume. Those that say who owns it stay.
+
+    kops goes by `Name`: it would tag a copy again in place of making a blank volume.
+    """
     spec = draft.config.etcd[etcd].volume
     assert spec is not None
     return {
         key: value
         for key, value in volume.tags.items()
-        if key.startswith(_KOPS_KEY) or "{slot}" in spec.tags.get(key, "")
+        if key == "Name" or key.startswith(_KOPS_KEY) or "{slot}" in spec.tags.get(key, "")
     }
 
 
