@@ -1,9 +1,13 @@
 """TLS, logins and secrets on real etcd: each way in works, and each failure is named."""
 
+import socket
+import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from requorum.adapters.etcd import EtcdMembers
 from requorum.adapters.keyring import Keyring
@@ -11,6 +15,7 @@ from requorum.adapters.pki import SecretPki
 from requorum.model import steps
 from requorum.model.errors import Refused, Unavailable
 from requorum.model.observation import Answer
+from requorum_sandbox import pki
 from requorum_sandbox.pki import Authority
 from requorum_sandbox.waiting import wait_for
 from tests.adapters.etcd_rig import PATIENCE, EtcdRig
@@ -106,8 +111,31 @@ def test_an_expired_member_is_named_and_can_still_be_given_a_certificate(tmp_pat
         rig.start(1, credential=old)
         found = wait_for(lambda: (p := rig.probe()).kind == "tls" and p, "a TLS failure")
         assert "its certificate is not accepted: certificate has expired" in found.detail
-        pki = SecretPki(rig.keyring())
-        assert pki.authority(rig.spec, [rig.target(1)], PATIENCE).problem is None
+        signer = SecretPki(rig.keyring())
+        assert signer.authority(rig.spec, [rig.target(1)], PATIENCE).problem is None
+
+
+def test_a_member_whose_key_grpc_cannot_use_is_named(tmp_path, version, monkeypatch):
+    with EtcdRig(tmp_path, version=version) as rig:
+        rig.kill(1)
+        monkeypatch.setattr(pki, "new_key", lambda: ec.generate_private_key(ec.SECP521R1()))
+        rig.start(1)
+        found = wait_for(lambda: (p := rig.probe()).kind == "tls" and p, "a TLS failure")
+        assert "its key is not RSA, P-256 or P-384" in found.detail
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_the_ca_is_checked_where_tls_1_2_fails_a_handshake_without_a_client(rig, tmp_path, trusted):
+    """OpenSSL stands in for a newer Go, whose alert does not name the missing certificate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.maximum_version, context.verify_mode = ssl.TLSVersion.TLSv1_2, ssl.CERT_REQUIRED
+    context.load_cert_chain(*rig.ca.issue("m1", hosts=["etcd-1.test"]).save(tmp_path / "m1"))
+    context.load_verify_locations(cadata=(rig.ca if trusted else STRANGER).cert)
+    with socket.create_server((rig.target(1).ip, 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(PATIENCE)
+        pool.submit(lambda: context.wrap_socket(server.accept()[0], server_side=True))
+        spec = rig.spec.but(client_port=server.getsockname()[1])
+        assert SecretPki(rig.keyring()).authority(spec, [rig.target(1)], PATIENCE).problem is None
 
 
 @pytest.mark.parametrize("tls", ["mutual", "server", "none"])

@@ -8,7 +8,7 @@ import time
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -106,6 +106,7 @@ BAD = {
     "is not i-c2's": request(HOST, hosts=[HOST, "127.0.0.1"]),
     "to be a CA": request(HOST, hosts=[HOST], extensions=[x509.BasicConstraints(True, None)]),
     "its key": request(HOST, hosts=[HOST], key=rsa.generate_private_key(65537, 1024)),
+    "P-256 or P-384": request(HOST, hosts=[HOST], key=ec.generate_private_key(ec.SECP521R1())),
     "signature": as_pem(DER.replace(b"etcd-c", b"etcd-a")),
     "not one PEM": GOOD + GOOD,
     "attributes": with_attribute(),

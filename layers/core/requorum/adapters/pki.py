@@ -36,7 +36,6 @@ _EXTENSION_REQUEST = x509.ObjectIdentifier("1.2.840.113549.1.9.14")
 _ONE_REQUEST = re.compile(
     r"\s*-----BEGIN CERTIFICATE REQUEST-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE REQUEST-----\s*"
 )
-_CURVES = ("secp256r1", "secp384r1", "secp521r1")
 _USAGES = {
     "server auth": ExtendedKeyUsageOID.SERVER_AUTH,
     "client auth": ExtendedKeyUsageOID.CLIENT_AUTH,
@@ -141,12 +140,10 @@ def _read_request(pem: str, digest: str) -> SigningRequest:
     if [attribute.oid for attribute in request.attributes] not in ([], [_EXTENSION_REQUEST]):
         raise Refused("it has attributes other than one list of extensions")
     key = request.public_key()
-    if not (
-        (isinstance(key, rsa.RSAPublicKey) and 2048 <= key.key_size <= 8192)
-        or (isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES)
-        or isinstance(key, ed25519.Ed25519PublicKey)
+    if not tls.suits_grpc(key) or (
+        isinstance(key, rsa.RSAPublicKey) and not 2048 <= key.key_size <= 8192
     ):
-        raise Refused("its key is not RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519")
+        raise Refused("its key is not RSA of 2048 to 8192 bits, P-256 or P-384")
     if not request.is_signature_valid:
         raise Refused("its signature is wrong")
     subject: dict[x509.ObjectIdentifier, list[str]] = {
@@ -221,7 +218,7 @@ def _authority(
         problem = str(error)
     if problem is None and ca.not_valid_after_utc < datetime.now(UTC):
         problem = f"the CA expired on {ca.not_valid_after_utc:%Y-%m-%d}"
-    if problem is None and (doubters := _doubters(spec, ca, live, timeout)):
+    if problem is None and (doubters := _doubters(spec, secret, ca, live, timeout)):
         problem = (
             f"the certificates of {', '.join(doubters)} come from another CA than "
             f"{ca.subject.rfc4514_string()} (SHA-256 {ca.fingerprint(hashes.SHA256()).hex()[:16]})"
@@ -234,14 +231,18 @@ def _authority(
 
 
 def _doubters(
-    spec: EtcdConfig, ca: x509.Certificate, live: Sequence[Target], timeout: float
+    spec: EtcdConfig,
+    secret: EtcdSecret,
+    ca: x509.Certificate,
+    live: Sequence[Target],
+    timeout: float,
 ) -> list[str]:
     """The instances whose chain does not lead to `ca`."""
     if not live:
         return []
     # Only the issuer is in question, and nothing is sent. A member whose certificate has expired
     # must still be able to get a new one.
-    context = tls.client_context(_pem(ca))
+    context = tls.client_context(_pem(ca), *(secret.cert, secret.key) * (spec.tls == "mutual"))
     context.check_hostname = False
     context.verify_flags |= _ANY_TIME
 
@@ -252,7 +253,7 @@ def _doubters(
             return False
         except ssl.SSLError as error:
             # In TLS 1.2 a server asks for the client's certificate after its own has passed.
-            return True if "CERTIFICATE" in (error.reason or "") else None
+            return True if tls.refuses_client(error) else None
         except OSError:
             return None
         return True

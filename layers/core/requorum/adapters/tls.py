@@ -6,6 +6,9 @@ import tempfile
 import time
 from contextlib import suppress
 
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
 from requorum.model.errors import Refused
 
 
@@ -48,18 +51,33 @@ def fault(context: ssl.SSLContext, ip: str, port: int, name: str, timeout: float
     until = time.monotonic() + timeout
     try:
         with connect(context, ip, port, name, timeout) as link, suppress(TimeoutError):
+            shown = link.getpeercert(binary_form=True) if isinstance(link, ssl.SSLSocket) else None
+            if shown and not suits_grpc(x509.load_der_x509_certificate(shown).public_key()):
+                return "its certificate is not accepted: its key is not RSA, P-256 or P-384"
             # In TLS 1.3 a server's verdict on the client's certificate follows the handshake.
             link.settimeout(max(min(until - time.monotonic(), 0.5), 0.001))
             link.recv(1)
     except ssl.SSLCertVerificationError as error:
         return f"its certificate is not accepted: {error.verify_message.rstrip('.')}"
     except ssl.SSLError as error:
-        reason = (error.reason or "").lower().replace("_", " ")
-        if "certificate" in reason or "unknown ca" in reason or "decrypt error" in reason:
+        if refuses_client(error):
+            reason = error.reason.lower().replace("_", " ")
             return f"it does not accept the function's client certificate ({reason})"
-    except OSError:
+    except (OSError, ValueError):
         pass
     return None
+
+
+def refuses_client(error: ssl.SSLError) -> bool:
+    words = ("CERTIFICATE", "UNKNOWN_CA", "DECRYPT_ERROR")
+    return any(word in (error.reason or "") for word in words)
+
+
+def suits_grpc(key: object) -> bool:
+    """etcd serves with P-521 and Ed25519 keys too, but gRPC cannot shake hands with those."""
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return key.curve.name in ("secp256r1", "secp384r1")
+    return isinstance(key, rsa.RSAPublicKey)
 
 
 def speaks_plain_etcd(ip: str, port: int, timeout: float) -> bool:
