@@ -180,3 +180,11 @@ def test_the_schema_refuses_a_misspelt_key():
 def test_the_published_schemas_are_current():
     published = {path.name: path.read_text() for path in (ROOT / "schemas").iterdir()}
     assert published == schemas.files(), "run: python -m requorum.schemas schemas"
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [("data-dir", "requorum sets"), ("peer-cert-allowed-cn", "would lock members out")],
+)
+def test_a_flag_that_would_break_a_member_is_refused(flag, cause):
+    assert cause in refusal(f"{FILE}    flags: {{{flag}: etcd}}\n".encode())

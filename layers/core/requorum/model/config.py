@@ -118,6 +118,11 @@ class EtcdConfig(Frozen):
                 raise ValueError(f"{name!r} is not a flag; write it like snapshot-count: 10000")
             if any(name == own or name.startswith(f"{own}-") for own in _RESERVED_FLAGS):
                 raise ValueError(f"requorum sets --{name} itself; remove it")
+            if name.startswith("peer-cert-allowed-"):
+                raise ValueError(
+                    f"--{name} would lock members out, as each has its own slot's name; "
+                    "remove it, also from the running members"
+                )
         return plain
 
     @model_validator(mode="after")
