@@ -5,19 +5,31 @@ from requorum.model.holds import HoldCode
 from tests.simulation.model.world import World
 
 
-def sent(world, kind):
-    return [news.summary for news in world.announcements if news.type == kind]
-
-
 def test_what_an_automatic_recovery_may_lose_is_sent_after_an_outage_of_the_topic():
     world = World.healthy(config={"recovery": "automatic"})
     world.inject("fail", "herald.announce", times=10_000)
     world.terminate(*"abc", lose_volume=True)
     world.run_until_healthy()
-    assert any("may lose" in entry.text for entry in world.entries("warning"))
+    (entry,) = (entry for entry in world.entries("warning") if "may lose" in entry.text)
     world.calm()
     world.run(300)
-    assert sum("may lose" in text for text in sent(world, "RepairWarning")) == 1
+    (news,) = (news for news in world.announcements if news.summary == entry.text)
+    assert entry.incident is not None
+    assert (news.type, news.incident, news.at) == ("RepairWarning", entry.incident, entry.at)
+
+
+def test_a_pause_that_comes_while_a_warning_is_sent_again_stops_the_next_step():
+    world = World.healthy()
+    world.inject("fail", "herald.announce", times=10_000)
+    world.request("warning", instance_id=(old := world.instance_id("c")), detail="retirement")
+    world.run(100)
+    world.settle()
+    world.calm()
+    world.inject("meanwhile", "herald.announce", action=world.pause)
+    world.replace("c")
+    world.run(20)
+    assert world.table.stored.pause is not None
+    assert world.instance_id("c") == old
 
 
 def test_a_wrong_ca_that_cannot_be_read_for_a_while_is_not_announced_again():

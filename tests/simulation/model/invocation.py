@@ -99,6 +99,9 @@ class Invocation:
             self.looked_at, self.is_fenced = self.clock.now, False
             self.ledger_seen = world.table.stored.ledger
             world.passes += 1
+        elif name == "herald.announce":
+            # An alert can take longer than the lease lasts.
+            self.is_fenced = False
         elif changing:
             world.promises.starting(self, name, args)
         call = (name, changing, work, args, self.looked_at)

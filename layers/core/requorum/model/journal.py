@@ -29,19 +29,6 @@ class Entry(Tolerant):
     cursor: str | None = None
 
 
-class Standing(Tolerant):
-    """What has been said already, so that it is said once. Losing it changes no repair."""
-
-    incident: str | None = None
-    incident_since: Time | None = None
-    # The key of each open hold that has been announced, and its code.
-    holds: dict[str, str] = {}
-    # Digests of the waits, warnings and dry-run steps that are in the journal.
-    said: tuple[str, ...] = ()
-    # Warnings that could not be sent yet. The plan that raised one may never come again.
-    unsent: tuple[str, ...] = ()
-
-
 class Announcement(Tolerant):
     """Published to EventBridge. `RepairHeld` and `RepairWarning` also go to the SNS topic."""
 
@@ -54,3 +41,16 @@ class Announcement(Tolerant):
     evidence: str | None = None
     next: str | None = None
     seconds: float | None = None
+
+
+class Standing(Tolerant):
+    """What has been said already, so that it is said once. Losing it changes no repair."""
+
+    incident: str | None = None
+    incident_since: Time | None = None
+    # The key of each open hold that has been announced, and its code.
+    holds: dict[str, str] = {}
+    # Digests of the waits, warnings and dry-run steps that are in the journal.
+    said: tuple[str, ...] = ()
+    # Warnings that could not be sent yet. The plan that raised one may never come again.
+    unsent: tuple[Announcement, ...] = ()

@@ -54,12 +54,12 @@ class Chronicle:
         self.standing = self.standing.but(said=said)
 
     def warn(self, cautions: Iterable[Caution]) -> None:
-        due = dict.fromkeys(self.standing.unsent)
+        due = {news.summary: news for news in self.standing.unsent}
         for caution in cautions:
             if caution.alert and self._is_news("warning", caution.text):
-                due[caution.text] = None
+                due.setdefault(caution.text, self._news("RepairWarning", caution.text))
             self.note_once("warning", caution.text)
-        unsent = tuple(text for text in due if not self._announce("RepairWarning", text))
+        unsent = tuple(news for news in due.values() if not self._announce(news))
         self.standing = self.standing.but(unsent=unsent[-_MOST_UNSENT:])
 
     def hold(
@@ -73,7 +73,8 @@ class Chronicle:
             if hold.key in self.standing.holds:
                 continue
             details = {"code": hold.code.value, "next": hold.next}
-            if self._announce("RepairHeld", hold.evidence, evidence=hold.evidence, **details):
+            news = self._news("RepairHeld", hold.evidence, evidence=hold.evidence, **details)
+            if self._announce(news):
                 self.standing = self.standing.but(
                     holds={**self.standing.holds, hold.key: hold.code}
                 )
@@ -109,20 +110,20 @@ class Chronicle:
             seconds = max(0.0, whole_at - (self.standing.incident_since or whole_at))
             summary = "every slot has a healthy voter"
             self.note("completed", summary, seconds=seconds)
-            self._announce("RepairCompleted", summary, seconds=seconds)
+            self._announce(self._news("RepairCompleted", summary, seconds=seconds))
             self._ports.herald.measure(self._cluster, {"RepairSeconds": seconds})
             self.standing = self.standing.but(incident=None, incident_since=None)
 
-    def _announce(self, kind: str, summary: str, **details: Any) -> bool:
+    def _announce(self, news: Announcement) -> bool:
         # A failing call takes seconds, and must not take them from every pass.
         if self._ports.runtime.now() < self._mute_until:
             return False
         self.settle()
         try:
-            self._ports.herald.announce(self._news(kind, summary, **details))
+            self._ports.herald.announce(news)
         except RequorumError as error:
             self._mute_until = self._ports.runtime.now() + _REST_AFTER_FAILURE
-            self.note_once("failed", f"announce {kind}", because=str(error))
+            self.note_once("failed", f"announce {news.type}", because=str(error))
             return False
         return True
 

@@ -83,7 +83,7 @@ class Passes:
             tell = chronicle.note_once if config.dry_run else chronicle.note
             tell("fact", fact.text, because=fact.because)
         # What a recovery may lose is said before anything is stopped.
-        alerting = any(caution.alert for caution in plan.cautions)
+        alerting = chronicle.standing.unsent or any(caution.alert for caution in plan.cautions)
         chronicle.warn(plan.cautions)
         try:
             self._applier.start(config, steps, fenced=plan.ledger is not None and not alerting)
