@@ -184,7 +184,16 @@ def test_the_published_schemas_are_current():
 
 @pytest.mark.parametrize(
     ("flag", "cause"),
-    [("data-dir", "requorum sets"), ("peer-cert-allowed-cn", "would lock members out")],
+    [
+        ("data-dir", "requorum sets"),
+        ("peer-cert-allowed-cn", "would lock etcd-a.example.internal out"),
+    ],
 )
 def test_a_flag_that_would_break_a_member_is_refused(flag, cause):
     assert cause in refusal(f"{FILE}    flags: {{{flag}: etcd}}\n".encode())
+
+
+def test_peers_may_be_limited_to_the_slots_names():
+    names = ",".join(f"etcd-{slot}.example.internal" for slot in "abc")
+    config = parse(f"{FILE}    flags: {{peer-cert-allowed-cn: '{names}'}}\n".encode())
+    assert config.etcd["main"].flags == {"peer-cert-allowed-cn": names}

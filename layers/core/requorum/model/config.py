@@ -118,11 +118,6 @@ class EtcdConfig(Frozen):
                 raise ValueError(f"{name!r} is not a flag; write it like snapshot-count: 10000")
             if any(name == own or name.startswith(f"{own}-") for own in _RESERVED_FLAGS):
                 raise ValueError(f"requorum sets --{name} itself; remove it")
-            if name.startswith("peer-cert-allowed-"):
-                raise ValueError(
-                    f"--{name} would lock members out, as each has its own slot's name; "
-                    "remove it, also from the running members"
-                )
         return plain
 
     @model_validator(mode="after")
@@ -255,6 +250,18 @@ class ClusterConfig(Frozen):
                 raise ValueError(f"etcd.{name}.host: mode managed needs it; add the slots' name")
         if self.mode == "managed" and self.dns is None:
             raise ValueError("dns: mode managed needs it; add dns: {zone_id: ...}")
+        return self
+
+    @model_validator(mode="after")
+    def _locks_no_peer_out(self) -> Self:
+        for name, spec in self.etcd.items() if self.mode == "managed" else ():
+            for flag in filter(lambda flag: flag.startswith("peer-cert-allowed-"), spec.flags):
+                for host in map(spec.host_of, self.slots):
+                    if host not in spec.flags[flag].split(","):
+                        raise ValueError(
+                            f"etcd.{name}.flags: {flag} would lock {host} out; list every "
+                            "slot's name with commas between, or remove the flag"
+                        )
         return self
 
     def group(self, name: str) -> GroupConfig | None:
