@@ -11,11 +11,15 @@ from moto.core.responses import ActionResult
 from typer.testing import CliRunner
 
 from requorum import cluster_file
+from requorum.model.plan import Plan
+from requorum.planning.status import describe
 from requorum_cli.account import Account
 from requorum_cli.exits import Exit
 from requorum_cli.joining import resources
 from requorum_cli.main import app
+from requorum_cli.terminal import Terminal
 from requorum_sandbox.pki import Authority
+from tests.unit.cli.observed import CONFIG, NOW, healthy, without
 
 ZONE = "eu-west-1a"
 OPT_IN = "requorum:managed"
@@ -317,3 +321,32 @@ def test_unregister_names_one_master_that_it_lets_go_and_refuses_several(estate,
     waiting.pop()
     assert f"{first} waits" in cli("unregister prod", Exit.FAILED, stdin="no\n")
     assert len(estate.hooks("prod-masters")) == 2
+
+
+@pytest.mark.parametrize(("late", "cause"), [(False, "no quorum without"), (True, "has begun")])
+def test_unregister_releases_no_master_that_quorum_needs_or_that_it_has_not_named(
+    estate, monkeypatch, late, cause
+):
+    estate.group("prod-masters", 3)
+    initialised()
+    cli("register prod.yaml --pki pki --hooks")
+    status = describe(CONFIG, without(healthy(), "b"), Plan(), NOW)
+    needed = {"InstanceId": status.etcd[0].seats[0].instance_id}
+    needed["LifecycleState"] = "Terminating:Wait"
+    waiting = [] if late else [needed]
+    monkeypatch.setattr(resources, "listed_in", lambda *_: waiting)
+    monkeypatch.setattr(Account, "ask", lambda *_: status)
+    monkeypatch.setattr(Terminal, "confirm", lambda *_, **__: waiting.append(needed))
+    assert cause in cli("unregister prod", Exit.FAILED)
+    assert len(estate.hooks("prod-masters")) == 2
+
+
+def test_init_finds_a_cluster_that_is_named_like_other_work(estate):
+    estate.group("ingress-etcd", 3)
+    estate.group("ingress-masters", 1)
+    cli("init ingress")
+    groups = cluster_file.parse(Path("ingress.yaml").read_bytes()).groups
+    assert {group.name: group.role for group in groups} == {
+        "ingress-etcd": "etcd",
+        "ingress-masters": "control-plane",
+    }

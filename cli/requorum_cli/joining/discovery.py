@@ -89,7 +89,9 @@ def _tagged_groups(account: Account, cluster: str) -> list[Raw]:
         name = group["AutoScalingGroupName"].lower()
         if not _owners(group) and (name in plain or name.rpartition("-")[0] in plain):
             ours.append(group)
-    if masters := [group for group in ours if _hints(group)]:
+    if masters := [
+        group for group in ours if _hints(group) and not _does_other_work(group, cluster)
+    ]:
         return masters
     likely = [group["AutoScalingGroupName"] for group in ours or filter(_hints, every)]
     hint = f", such as {', '.join(likely[:5])}" if likely else ""
@@ -112,11 +114,16 @@ def _hints(group: Raw) -> set[str]:
     text = " ".join(roles) or group["AutoScalingGroupName"].lower()
     for owner in _owners(group):
         text = text.replace(owner, "") if not roles else text
-    if not roles and _OTHER_WORK.search(text):
-        return set()
     hints = {"etcd"} if "etcd" in text else set()
     is_api = any(word in text for word in _MASTER_WORDS) or _API.search(text)
     return hints | ({"api"} if is_api else set())
+
+
+def _does_other_work(group: Raw, cluster: str) -> bool:
+    """By its name, as api-workers does, unless a role tag says what it is."""
+    if any(key.startswith("k8s.io/role/") for key in tags_of(group)):
+        return False
+    return bool(_OTHER_WORK.search(group["AutoScalingGroupName"].lower().replace(cluster, "", 1)))
 
 
 def _roles(groups: Sequence[Raw]) -> dict[str, str]:

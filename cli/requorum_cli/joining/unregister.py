@@ -7,6 +7,7 @@ from botocore.exceptions import ClientError
 
 from requorum.model import tags
 from requorum.model.answers import Receipt, Status
+from requorum.model.base import quorum
 from requorum.model.config import ClusterConfig
 from requorum.model.operations import suggest
 from requorum_cli.account import Account, aws_errors, code_of
@@ -23,8 +24,15 @@ def unregister(
 ) -> Exit:
     config = _config(account, cluster, file)
     status = _status(account, cluster)
-    terminal.show(_question(account, cluster, status, _leaving(account, config)))
+    leaving = _leaving(account, config)
+    _require_margin(status, leaving)
+    terminal.show(_question(account, cluster, status, leaving))
     terminal.confirm(cluster, yes=yes)
+    # The question may have been open for long.
+    if late := set(_leaving(account, config)) - set(leaving):
+        raise Stop(f"{min(late)} has begun to terminate; run unregister again", Exit.FAILED)
+    if leaving:
+        _require_margin(_status(account, cluster), leaving)
 
     changes: list[str] = []
     for text in _leave(account, config, status):
@@ -85,6 +93,18 @@ def _leaving(account: Account, config: ClusterConfig) -> list[str]:
     return held
 
 
+def _require_margin(status: Status | str, leaving: list[str]) -> None:
+    for etcd in status.etcd if isinstance(status, Status) else ():
+        serving = [seat.instance_id for seat in etcd.seats if seat.healthy]
+        for instance_id in set(leaving).intersection(serving):
+            if len(serving) - 1 < quorum(etcd.voters):
+                raise Stop(
+                    f"only the terminate hook keeps {instance_id}, and {etcd.name} has no quorum "
+                    "without it; let the repair end, and unregister afterwards",
+                    Exit.FAILED,
+                )
+
+
 def _question(account: Account, cluster: str, status: Status | str, leaving: list[str]) -> Page:
     page = Page()
     if isinstance(status, str):
@@ -99,6 +119,7 @@ def _question(account: Account, cluster: str, status: Status | str, leaving: lis
     )
     for instance_id in leaving:
         warning = f"{instance_id} waits on the terminate hook, and goes with its member."
+        warning += " That may cost quorum." * isinstance(status, str)
         page.say(warning, lead=("warning  ", "bad"))
     if isinstance(status, str) or status.verdict != "healthy":
         warning = "a repair or recovery that is under way stays unfinished."
