@@ -108,9 +108,13 @@ def _owners(group: Raw) -> set[str]:
     return {name.lower() for name in names}
 
 
+def _role_tags(group: Raw) -> list[str]:
+    return [key for key in tags_of(group) if key.startswith("k8s.io/role/")]
+
+
 def _hints(group: Raw) -> set[str]:
     """Which of `etcd` and `api` its role tags, or else its name, speak of."""
-    roles = [key for key in tags_of(group) if key.startswith("k8s.io/role/")]
+    roles = _role_tags(group)
     text = " ".join(roles) or group["AutoScalingGroupName"].lower()
     for owner in _owners(group):
         text = text.replace(owner, "") if not roles else text
@@ -121,7 +125,7 @@ def _hints(group: Raw) -> set[str]:
 
 def _does_other_work(group: Raw, cluster: str) -> bool:
     """By its name, as api-workers does, unless a role tag says what it is."""
-    if any(key.startswith("k8s.io/role/") for key in tags_of(group)):
+    if _role_tags(group):
         return False
     return bool(_OTHER_WORK.search(group["AutoScalingGroupName"].lower().replace(cluster, "", 1)))
 

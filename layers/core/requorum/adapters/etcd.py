@@ -169,7 +169,7 @@ def _metrics(spec: EtcdConfig, target: Target, session: Session, until: float) -
 
     secret, context = session.secret, None
     if spec.tls != "none":
-        context = tls.client_context(secret.ca, *(secret.cert, secret.key) * (spec.tls == "mutual"))
+        context = tls.client_context(secret.ca, *secret.client_pair(spec))
     request = http.client.HTTPConnection(target.ip, spec.client_port)
     try:
         request.sock = tls.connect(context, target.ip, spec.client_port, session.name, left(until))

@@ -256,9 +256,8 @@ def _diagnose(spec: EtcdConfig, target: Target, secret: EtcdSecret, until: float
         if tls.speaks_tls(target.ip, spec.client_port, left(until)):
             return Failure("tls", "it speaks TLS, and the cluster file says tls: none")
         return None
-    mutual = spec.tls == "mutual"
     try:
-        context = tls.client_context(secret.ca, *(secret.cert, secret.key) * mutual)
+        context = tls.client_context(secret.ca, *secret.client_pair(spec))
     except Refused as error:
         return Failure("secret", f"secret {spec.secret}: {error}", lasting=True)
     faults = [
@@ -271,7 +270,7 @@ def _diagnose(spec: EtcdConfig, target: Target, secret: EtcdSecret, until: float
         return None
     # A name that does not fit says least, if another name got further.
     fault = min(filter(None, faults), key=lambda text: "mismatch" in text)
-    if "client certificate" in fault and not mutual:
+    if "client certificate" in fault and spec.tls != "mutual":
         fault = "it demands a client certificate; set tls: mutual"
     elif "client certificate" in fault:
         from requorum.adapters.pki import expiry

@@ -26,6 +26,10 @@ class EtcdSecret:
     user: str = ""
     password: str = ""
 
+    def client_pair(self, spec: EtcdConfig) -> tuple[str, str]:
+        """The certificate and key to show to a member. Empty unless TLS is mutual."""
+        return (self.cert, self.key) if spec.tls == "mutual" else ("", "")
+
 
 class Keyring:
     def __init__(self, read: Callable[[str], str]) -> None:

@@ -242,7 +242,7 @@ def _doubters(
         return []
     # Only the issuer is in question, and nothing is sent. A member whose certificate has expired
     # must still be able to get a new one.
-    context = tls.client_context(_pem(ca), *(secret.cert, secret.key) * (spec.tls == "mutual"))
+    context = tls.client_context(_pem(ca), *secret.client_pair(spec))
     context.check_hostname = False
     context.verify_flags |= _ANY_TIME
 

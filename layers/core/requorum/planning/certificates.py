@@ -4,7 +4,7 @@ from requorum.model.base import EtcdId, Unknown
 from requorum.model.certificates import Authority
 from requorum.model.holds import HoldCode
 from requorum.model.mail import Purpose
-from requorum.model.observation import Answer, EtcdView, Instance, NoAnswer, Target
+from requorum.model.observation import EtcdView, Instance, NoAnswer, Target
 from requorum.model.steps import IssueCertificates
 from requorum.planning.draft import Draft
 from requorum.planning.validator import Identity, check_member_request
@@ -29,9 +29,7 @@ def witnesses(view: EtcdView, cluster_id: EtcdId | None) -> tuple[Target, ...]:
     With a wrong CA in the secret no probe succeeds, and that must not read as "nobody to ask".
     """
     probes = view.probes.items()
-    ours = [
-        i for i, probe in probes if isinstance(probe, Answer) and probe.cluster_id == cluster_id
-    ]
+    ours = [i for i, answer in view.answers.items() if answer.cluster_id == cluster_id]
     shut = [i for i, p in probes if isinstance(p, NoAnswer) and p.kind in ("tls", "auth")]
     return tuple(view.targets[instance_id] for instance_id in sorted(ours or shut))
 

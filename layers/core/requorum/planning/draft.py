@@ -276,6 +276,9 @@ class Draft:
             and roster.host_of(seat.member_id) == self.slots[slot].instance_id
         )
 
+    def has_member(self, slot: str) -> bool:
+        return any(self.seat(etcd, slot).member_id for etcd in self.etcds)
+
     def is_whole(self, slot: str) -> bool:
         etcds = self.etcds
         return bool(etcds) and all(self.is_healthy(etcd, slot) for etcd in etcds)

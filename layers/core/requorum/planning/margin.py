@@ -58,7 +58,7 @@ def why_needed(draft: Draft, slot: str) -> str | None:
     for other, record in draft.slots.items():
         if other == slot:
             continue
-        if record.retiring and not any(draft.seat(e, other).member_id for e in draft.etcds):
+        if record.retiring and not draft.has_member(other):
             continue
         if record.retiring or _is_short(draft, other):
             return f"slot {other} is short"

@@ -92,8 +92,7 @@ def _begin(draft: Draft, part: EtcdProposal, by: str, source: str | None) -> str
         if candidate.slot and draft.slots[candidate.slot].retiring:
             # Its data may be the best that is left. It retires again once the others are whole.
             draft.set_slot(candidate.slot, retiring=False, leaving_since=None)
-    probes = draft.view(etcd).probes.values()
-    revisions = [probe.revision for probe in probes if isinstance(probe, Answer)]
+    revisions = [answer.revision for answer in draft.view(etcd).answers.values()]
     revisions += [snapshot.revision for snapshot in survivors.snapshots_of(draft, etcd)]
     if record.cluster_id is None:
         # How far earlier recoveries went is lost with the ledger. The clock has outrun them all.

@@ -64,7 +64,7 @@ def restoring_host(draft: Draft, etcd: str, chosen: Candidate) -> Instance | Non
 
 
 def version_of(draft: Draft, etcd: str) -> tuple[int, int, int] | None:
-    versions = [p.version for p in draft.view(etcd).probes.values() if isinstance(p, Answer)]
+    versions = [answer.version for answer in draft.view(etcd).answers.values()]
     versions += [snapshot.version for snapshot in snapshots_of(draft, etcd)]
     match = re.match(r"(\d+)\.(\d+)\.(\d+)", next(iter(versions), ""))
     return (int(match[1]), int(match[2]), int(match[3])) if match else None
@@ -202,8 +202,7 @@ class Runbook:
 
     def _bump(self) -> int:
         """Past every revision that is known, as an earlier recovery may have bumped them too."""
-        probes = self.draft.view(self.etcd).probes.values()
-        revisions = [probe.revision for probe in probes if isinstance(probe, Answer)]
+        revisions = [answer.revision for answer in self.draft.view(self.etcd).answers.values()]
         revisions += [snapshot.revision for snapshot in snapshots_of(self.draft, self.etcd)]
         ahead = max(revisions, default=0) - (self.chosen.revision or 0)
         return _REVISION_LEAP + max(ahead, 0)

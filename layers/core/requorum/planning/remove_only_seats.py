@@ -38,10 +38,6 @@ def wanted_voters(draft: Draft) -> int | None:
     return sum(group.desired for group in groups if group)
 
 
-def has_member(draft: Draft, slot: str) -> bool:
-    return any(draft.seat(etcd, slot).member_id for etcd in draft.etcds)
-
-
 def _put(draft: Draft, etcd: str, key: str, seat: Seat) -> None:
     draft.set_record(etcd, seats={**draft.record(etcd).seats, key: seat})
 
@@ -123,7 +119,7 @@ def _drop_idle_slots(draft: Draft) -> None:
     wanted = wanted_voters(draft)
     if wanted is None:
         return
-    idle = [s for s in draft.slots if not has_member(draft, s) and not _is_expected(draft, s)]
+    idle = [s for s in draft.slots if not draft.has_member(s) and not _is_expected(draft, s)]
     losses = [
         (since, s) for s in idle for e in draft.etcds if (since := draft.seat(e, s).down_since)
     ]

@@ -22,10 +22,6 @@ def plan_scaling(draft: Draft) -> None:
     _grow(draft)
 
 
-def _has_members(draft: Draft, slot: str) -> bool:
-    return any(draft.seat(etcd, slot).member_id for etcd in draft.etcds)
-
-
 def _start_retiring(draft: Draft) -> None:
     dropped = [slot for slot in draft.kept_slots if slot not in draft.config.slots]
     if not dropped or not all(is_open_to_change(draft, etcd) for etcd in draft.etcds):
@@ -33,7 +29,7 @@ def _start_retiring(draft: Draft) -> None:
     if unknown := margin.unadopted(draft):
         draft.wait(f"no slot is retired while {unknown[0]} is not adopted", "sweep")
         return
-    if any(record.retiring and _has_members(draft, s) for s, record in draft.slots.items()):
+    if any(record.retiring and draft.has_member(s) for s, record in draft.slots.items()):
         return
 
     def order(slot: str) -> tuple[bool, bool, bool, str]:
@@ -51,7 +47,7 @@ def _start_retiring(draft: Draft) -> None:
 
 def _retire(draft: Draft, slot: str) -> None:
     instance_id = draft.slots[slot].instance_id
-    if _has_members(draft, slot):
+    if draft.has_member(slot):
         _remove_members(draft, slot)
         if instance_id and margin.is_hooked(draft, instance_id):
             heartbeat(draft, instance_id, draft.config.hooks.terminate, "it is still a member")

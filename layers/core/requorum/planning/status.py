@@ -165,7 +165,7 @@ class _Table:
         self.config, self.seen, self.ledger, self.name = config, seen, ledger, name
         self.record = ledger.etcd.get(name, EtcdRecord())
         self.view = seen.etcd.get(name, EtcdView())
-        answers = [probe for probe in self.view.probes.values() if isinstance(probe, Answer)]
+        answers = list(self.view.answers.values())
         commonest = Counter(answer.cluster_id for answer in answers).most_common(1)
         self.cluster_id: EtcdId | None = self.record.cluster_id or next(iter(dict(commonest)), None)
         serving = [a for a in answers if a.serves and a.cluster_id == self.cluster_id]

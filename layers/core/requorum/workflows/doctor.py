@@ -8,7 +8,7 @@ from requorum.model.answers import Check, Checkup
 from requorum.model.base import Unknown
 from requorum.model.config import ClusterConfig
 from requorum.model.errors import BadInput, RequorumError
-from requorum.model.observation import Answer, Instance, Observation, Volume
+from requorum.model.observation import Instance, Observation, Volume
 from requorum.model.surroundings import GroupSetup, Subnet, Surroundings, Trial
 from requorum.planning import checks_account as account
 from requorum.planning.checks_cluster import ClusterChecks
@@ -90,9 +90,7 @@ def _with_authorities(ports: Ports, config: ClusterConfig, seen: Observation) ->
     for name, view in seen.etcd.items():
         spec = config.etcd[name]
         if view.authority is None and spec.tls != "none":
-            live = [
-                view.targets[i] for i, probe in view.probes.items() if isinstance(probe, Answer)
-            ]
+            live = [view.targets[i] for i in view.answers]
             read = partial(ports.pki.authority, spec, live, config.timers.probe)
             views[name] = view.but(authority=_read(read))
     return seen.but(etcd=views)
