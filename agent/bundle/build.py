@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1]
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
-LIBRARIES = ("botocore", "cryptography", "google-crc32c", "pydantic", "pyyaml")
+LIBRARIES = ("botocore", "cryptography", "google-crc32c", "isal", "pydantic", "pyyaml")
 SERVICES = {"dynamodb", "s3", "secretsmanager", "sts"}
 SOURCES = {
     "requorum_agent": "agent/requorum_agent",

@@ -2,6 +2,7 @@
 
 import pytest
 
+from requorum_agent.backups import requests
 from requorum_agent.backups.tail import Tail
 from requorum_agent.data import frames
 from requorum_agent.data.frames import Damaged
@@ -85,3 +86,18 @@ def test_no_entry_is_read_past_damage(tmp_path):
     log.add(1, 3)
     with pytest.raises(Damaged, match="bad record"):
         Tail(tmp_path, 0).read()
+
+
+@pytest.mark.parametrize("with_id", [True, False])
+@pytest.mark.parametrize("head", [b"\x08\x00", b""], ids=["3.5", "3.7 leaves out a 0"])
+@pytest.mark.parametrize(("field", "is_kept"), [(3, False), (4, True), (5, True), (6, True)])
+def test_a_write_is_kept_whole_and_a_read_is_not(field, is_kept, head, with_id):
+    request = frames.encode_field(1, 2**64 - 1) * with_id + frames.encode_field(field, bytes(300))
+    numbers = frames.encode_field(2, 200) + frames.encode_field(3, 2**40)
+    record = head + numbers + frames.encode_field(4, request) + frames.encode_field(9, b"later")
+    assert requests.entry(record) == (2**40, (200, request * is_kept, is_kept))
+
+
+def test_a_change_of_members_is_no_write_whatever_its_data_looks_like():
+    record = frames.encode_message(frames.CONFIGURATION_CHANGE, 2, 9, data=put("x"))
+    assert requests.entry(record) == (9, (2, b"", True))

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from isal import isal_zlib
+
 from requorum.model import changes, pieces
 from requorum.model.base import EtcdId
 from requorum.model.changes import Mark
@@ -42,7 +44,9 @@ class Place:
         head = pieces.Head(
             cluster_id=self.cluster_id, first=first, version=version, marks=tuple(marks)
         )
-        content, size = pieces.pack(head, [entry.request for entry in entries], pause)
+        # The same format as zlib's, for a quarter of the master's processor time.
+        requests = [entry.request for entry in entries]
+        content, size = pieces.pack(head, requests, pause, isal_zlib.compressobj)
         key = changes.key_of(prefix, self.member_id, first, entries[-1].term, end, size)
         objects.upload(self.bucket, key, content)
 

@@ -1,5 +1,6 @@
 """The requests in the entries of etcd's log, as far as a backup has to tell them apart."""
 
+import re
 from typing import NamedTuple
 
 from requorum_agent.data import frames
@@ -9,6 +10,12 @@ _ID, _TRANSACTION, _COMPACTION, _ALARM, _HEADER = 1, 6, 7, 10, 100
 _READS = {3, 1012, 1013, 1102, 1106, 1107, 1202}
 # The v2 store, and the members' names and versions, all of which a restore begins afresh.
 _OF_THE_OLD_CLUSTER = {2, 1300, 1301, 1302, 9900}
+# A normal entry's term, index and size, where its request is a put, a deletion or a transaction.
+_A_WRITE = re.compile(
+    rb"(?:\x08\x00)?\x10(N)\x18(N)\x22(N)(?=(?:\x08N)?[\x22\x2a\x32])".replace(
+        b"N", rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+    )
+)
 WITNESS_KEY = b"\0requorum/witness"
 # With auth on, only a user's request is applied, and not one from before a change of roles.
 _AS_ROOT = encode_field(_HEADER, encode_field(2, b"root") + encode_field(3, 2**62))
@@ -24,6 +31,10 @@ class Entry(NamedTuple):
 
 def entry(record: bytes) -> tuple[int, Entry]:
     """With its index."""
+    # Nearly all are, and this runs on a master for each of its writes.
+    if write := _A_WRITE.match(record):
+        term, index, size = (frames.varint(number, 0)[0] for number in write.groups())
+        return index, Entry(term, record[write.end() : write.end() + size], True)
     kind, term, index = frames.numbers(record, 3)
     data = next((content for _, content in frames.fields(record)), b"")
     request = data if kind == frames.NORMAL and _changes_data(data) else b""

@@ -97,8 +97,9 @@ class Tail:
         if kind == frames.ENTRY:
             index, entry = requests.entry(data)
             self.term, self.newest = entry.term, index
-            self._cut(max(index - self.first, 0))
-            if index > self.last + 1:
+            if index <= (last := self.last):
+                self._cut(max(index - self.first, 0))
+            elif index > last + 1:
                 self._leap(index)
             if index >= self.first:
                 self.entries.append(entry)

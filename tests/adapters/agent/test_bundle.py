@@ -20,7 +20,7 @@ ARCHIVE = Path(__file__).parents[3] / f"dist/requorum-agent-{platform.machine()}
 # No site packages, so a library that the bundle lacks is missing.
 CLIENTS = """
 import sys; sys.path.insert(0, sys.argv[1])
-import botocore.session, google_crc32c
+import botocore.session, google_crc32c, requorum_agent.backups.shipping
 for service in ("dynamodb", "s3", "sts"):
     botocore.session.get_session().create_client(service, "eu-west-1", aws_access_key_id="a",
                                                  aws_secret_access_key="b")

@@ -5,6 +5,7 @@ An entry that changes no key, lease, user or alarm has the length 0.
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from requorum.model.base import EtcdId, Tolerant
 from requorum.model.changes import Mark, Piece
@@ -15,7 +16,7 @@ FORMAT = 1
 FULL_BYTES = 8 << 20
 _MAX_BYTES = 128 << 20
 _LENGTH = 4
-_AT_A_TIME = 64 << 10
+_AT_A_TIME = 256 << 10
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -33,10 +34,13 @@ class Head(Tolerant):
 
 
 def pack(
-    head: Head, requests: Sequence[bytes], pause: Callable[[], object] = lambda: None
+    head: Head,
+    requests: Sequence[bytes],
+    pause: Callable[[], object] = lambda: None,
+    compressor: Callable[..., Any] = zlib.compressobj,
 ) -> tuple[bytes, int]:
-    """The object, and its size once unpacked. `pause` is called after about each millisecond."""
-    deflater, packed, size = zlib.compressobj(1, wbits=_GZIP), [], 0
+    """The object, and its size once unpacked. `pause` is called after each 256 KB."""
+    deflater, packed, size = compressor(1, wbits=_GZIP), [], 0
     plain = bytearray(head.model_dump_json().encode() + b"\n")
     for request in requests:
         plain += len(request).to_bytes(_LENGTH) + request
