@@ -20,6 +20,7 @@ from requorum.model.mail import (
     Report,
     TrialReport,
 )
+from requorum.model.news import news_in
 from requorum_agent.duty import Round
 from requorum_agent.host import Mount
 from requorum_agent.ports import ANY_ETCD, Credentials, Master, Memory, Ports
@@ -308,7 +309,7 @@ class Agent:
     def _send(self, report: Report | None) -> None:
         if report is None:
             return
-        news, now = _news(report), self._ports.now()
+        news, now = news_in(report), self._ports.now()
         if news != self._news:
             self._news, self._sent_at, self._changed = news, None, now
             log.info("%s", _summary(report))
@@ -336,21 +337,6 @@ def _duties(assignment: Assignment | None) -> dict[str, Duty]:
     if len(duties) > MAX_DUTIES or not all(map(_NAME.fullmatch, duties)):
         raise Refused("the assignment names too many etcd clusters, or one with a bad name")
     return duties
-
-
-def _news(report: Report) -> object:
-    """The report without what changes all the time."""
-    duties = {
-        etcd: duty.but(data=duty.data.but(term=0, index=0)) if duty.running and duty.data else duty
-        for etcd, duty in report.duties.items()
-    }
-    rooms = [d.room and (d.room.is_full, d.room.size, d.room.not_grown) for d in duties.values()]
-    backups = [
-        d.backup and (d.backup.but(behind_since=None), d.backup.lag(report.at) > changes.PROMISED)
-        for d in duties.values()
-    ]
-    duties = {etcd: duty.but(room=None, backup=None) for etcd, duty in duties.items()}
-    return report.but(at=0, duties=duties, clock_error=bool(report.clock_error)), rooms, backups
 
 
 def _within_limit(report: Report) -> Report:

@@ -56,3 +56,32 @@ def test_the_first_api_server_after_a_total_loss_is_a_target_while_the_others_st
     targets = set(map(world.balancer.target_of, new))
     # Two of these seconds are for the modelled agent to notice.
     assert world.run(3, lambda: targets & set(world.balancer.registered))
+
+
+def test_the_instances_are_read_while_the_groups_are():
+    world = World.healthy()
+    world.inject("slow", "scaling.groups", seconds=3)
+    began, first = world.clock.now, len(world.calls)
+    world.wake()
+    world.run_until(lambda: any(name == "compute.instances" for _, name, _ in world.calls[first:]))
+    assert world.clock.now < began + 1
+
+
+def test_reports_in_which_only_the_data_grows_do_not_make_a_waiting_run_look_more_often():
+    def looks(growth):
+        world = World.healthy()
+        grower, before = world.instance_id("a"), set(world.agents)
+        world.ec2.boot_time = 200
+        world.terminate("c")
+        world.run_until(lambda: set(world.ec2.instances) - before)
+        world.run(30)
+        first = len(world.calls)
+        for second in range(0, 30, 5):
+            report = world.table.mail([grower], ["main"])[grower].report
+            duty = report.duties["main"]
+            duty = duty.but(room=duty.room.but(data=duty.room.data + growth * second))
+            world.table.post(grower, report=report.but(duties={"main": duty}))
+            world.run(5)
+        return sum(name == "store.mail" for _, name, _ in world.calls[first:])
+
+    assert 0 < looks(growth=4096) == looks(growth=0)

@@ -102,9 +102,9 @@ class Observer:
         def start(field: str, read: Callable[[], T]) -> Future[T | Unknown]:
             if not kept or field not in kept:
                 return self._start(read)
-            known: Future[T | Unknown] = Future()
-            known.set_result(kept[field])
-            return known
+            done: Future[T | Unknown] = Future()
+            done.set_result(kept[field])
+            return done
 
         named = [group.name for group in config.groups]
         reading_groups = start("groups", partial(self._source.groups, named))
@@ -113,6 +113,10 @@ class Observer:
         ledger = stored.ledger_or_empty
         probes = Probes(ports, config, ledger)
         reading_volumes = start("volumes", partial(self._volumes, ledger))
+        known = _zones_of_the_living(ledger, {})
+        # While the groups are on their way. Few passes find a new instance in them.
+        is_ahead = known and not reading_groups.done() and "instances" not in (kept or {})
+        ahead = ports.runtime.start(partial(ports.compute.instances, known)) if is_ahead else None
         keys = record_keys(config, dict.fromkeys((*config.slots, *ledger.slots)))
         wanted = full and keys and "records" not in (kept or {})
         zone = (self._own_zone or ZoneWatch(ports)) if wanted else None
@@ -124,7 +128,9 @@ class Observer:
         reading_mail = self._start(partial(self.mail, zones, in_trial=in_trial))
         instances = kept.get("instances") if kept else None
         if instances is None:
-            instances = ports.compute.instances(zones) if zones else {}
+            rest = {i: zone for i, zone in zones.items() if not (ahead and i in known)}
+            instances = ports.compute.instances(rest) if rest else {}
+            instances = {**ahead.result(), **instances} if ahead else instances
         views = probes.collect(groups, instances)
         if unlisted := unlisted_slots(config, ledger, views):
             reading_volumes = self._start(partial(self._volumes, ledger, unlisted))

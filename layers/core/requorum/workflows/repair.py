@@ -16,7 +16,8 @@ from requorum.model.errors import (
     Unavailable,
 )
 from requorum.model.holds import HoldCode
-from requorum.model.mail import Mailbox
+from requorum.model.mail import Mailbox, Report
+from requorum.model.news import news_in
 from requorum.model.observation import Observation
 from requorum.model.plan import Hold, Plan
 from requorum.model.requests import Request, Wake
@@ -233,7 +234,7 @@ class _Run:
         self._awaited |= lacking
         further = self._cache.further
         watching = self._has_worked or outcome.pace != "sweep"
-        reports = _reports(outcome.seen.mail)
+        reports = _reports(mail)
         starters = Starters(self._ports, self._lease, config, outcome.seen) if fast else None
         while (now := self._now()) < min(until, self._deadline) and not self._lease.woken:
             nap = min(
@@ -253,12 +254,22 @@ class _Run:
                 break
             self._lease.renew()
             self._note_what_is_sent()
-            with suppress(RequorumError):
-                if watching and reports and _reports(observer.mail(reports)) != reports:
-                    self._cache.hear_of_a_report()
-                    self._progress_at = max(self._progress_at, now - _ETCD_FIRST / 2)
-                    return
+            if watching and reports and self._has_news(observer, reports):
+                return
         self._lease.keep()
+
+    def _has_news(self, observer: Observer, known: dict[str, Report | None]) -> bool:
+        latest = _reports(or_unknown(partial(observer.mail, known)))
+        changed = [(known[i], report) for i, report in latest.items() if report != known[i]]
+        if any(_gist(old) != _gist(new) for old, new in changed):
+            self._cache.hear_of_a_report()
+            self._progress_at = max(self._progress_at, self._now() - _ETCD_FIRST / 2)
+            return True
+        if any(old and new and old.duties != new.duties for old, new in changed):
+            # A growing log or database keeps the run going, but is no reason to look more often.
+            self._woken_at = self._now()
+        known |= latest
+        return False
 
     def _note_what_is_sent(self) -> None:
         """If the run died before that, the next one would send it again."""
@@ -333,10 +344,12 @@ def _within(least: float, value: float, most: float) -> float:
     return max(least, min(value, most))
 
 
-def _reports(mail: object) -> dict[str, object]:
-    """By instance, what its report says, without the time that it was sent."""
-    boxes = mail.items() if isinstance(mail, dict) else ()
-    return {i: box.report and (box.report.generation, box.report.duties) for i, box in boxes}
+def _reports(mail: dict[str, Mailbox] | Unknown) -> dict[str, Report | None]:
+    return {} if isinstance(mail, Unknown) else {i: box.report for i, box in mail.items()}
+
+
+def _gist(report: Report | None) -> object:
+    return report and news_in(report)
 
 
 def _lacking_an_api(mail: dict[str, Mailbox]) -> set[str]:
