@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +32,19 @@ def lose(sandbox: Sandbox, way: str, *, release: bool = False) -> tuple[dict[str
     # What the last run wrote would otherwise reach the disk during this one.
     with stopwatch.beside(os.sync):
         time.sleep(stopwatch.LINKS_SETTLE)
+    _touch_databases(sandbox)
     return {slot: machine.instance.zone for slot, machine in lost.items()}, leader
+
+
+def _touch_databases(sandbox: Sandbox) -> None:
+    """A virtual machine's host may take idle memory away, and the guest still calls it cached."""
+    began = time.time()
+    for path in sandbox.volume_path("").glob("vol-*/member/snap/db"):
+        with path.open("rb", buffering=0) as file:
+            while file.read(database.MB):
+                pass
+    if trace.is_on:
+        print(f"    reading the databases: {time.time() - began:.1f} s", file=sys.stderr)
 
 
 def agree(sandbox: Sandbox, way: str) -> Callable[[], object]:
@@ -85,6 +98,8 @@ class Losses:
             begin()
             run = self._time(f"{way}, by requorum", began, new)
         sandbox.wait_until_healthy(_PATIENCE)
+        # A recovered cluster's first snapshot must not run into the next repair.
+        sandbox.settle(_PATIENCE)
         agents = [memory.of(sandbox.machine(slot).pid("agent")) for slot in sandbox.slots]
         run.agent_peak, run.agent_at_rest = max(a.peak for a in agents), max(a.now for a in agents)
         self._tidy()

@@ -3,6 +3,8 @@
 import pytest
 
 from requorum.model import tags
+from requorum_sandbox.options import DOMAIN
+from requorum_sandbox.waiting import wait_for
 from tests import etcd_versions
 
 DAY = 86400
@@ -36,6 +38,23 @@ def test_a_lost_master_resumes_on_its_volume_and_is_replaced_without_it(start_sa
         (tags.CLUSTER_ID, replaced.cluster_id),
         (tags.VOLUME_ID, volume),
     }
+
+
+def test_a_replacement_has_its_name_while_it_is_still_pending(start_sandbox):
+    sandbox = start_sandbox(schedules=False)
+    sandbox.cloud.launches.hold()
+    sandbox.terminate("c")
+    sandbox.settle()
+    sandbox.cloud.delays.boot = 600
+    sandbox.cloud.launches.release()
+
+    def is_named():
+        pending = [{"Name": "instance-state-name", "Values": ["pending"]}]
+        found = sandbox.cloud.client("ec2").describe_instances(Filters=pending)["Reservations"]
+        addresses = [one["PrivateIpAddress"] for each in found for one in each["Instances"]]
+        return addresses and set(addresses) == sandbox.record(f"etcd-c.{DOMAIN}")
+
+    assert wait_for(is_named, "the record to follow the pending instance", 30)
 
 
 def test_a_late_termination_event_leaves_the_new_member_alone(sandbox):

@@ -4,6 +4,7 @@ import copy
 import json
 import threading
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -228,3 +229,12 @@ def test_a_sample_is_an_eventbridge_event(name):
 def test_every_action_has_a_sample_that_operate_accepts():
     samples = [json.loads(path.read_text()) for path in EVENTS.glob("operate/*.json")]
     assert {type(operations.parse(one)) for one in samples} == set(operations.ACTIONS.values())
+
+
+def test_a_pending_instance_costs_one_read_and_is_not_named_as_the_cause():
+    stack, asked = Stack(), []
+    waker = replace(stack.waker, clusters_awaiting=lambda *given: asked.append(given) or ["prod"])
+    event = changed("running", state="pending", instance_id="i-0123456789abcdef0")
+    assert waker.for_instance_event(event) == ["prod"]
+    assert (stack.reads, len(asked), asked[0][0]) == ([], 1, "i-0123456789abcdef0")
+    assert "i-0123" not in stack.wakes[0].cause

@@ -74,7 +74,8 @@ def waker() -> "Waker":
     from requorum.workflows.wake import Waker
 
     routes = TableRoutes(clients(), setting("TABLE"))
-    waker = Waker(routes.clusters_of, _repair().start, _snapshot().start, time.sleep)
+    starts = _repair().start, _snapshot().start
+    waker = Waker(routes.clusters_of, *starts, time.sleep, routes.clusters_awaiting)
     return bounded(waker, "wake", LAST)
 
 

@@ -8,7 +8,7 @@ from requorum.adapters.aws.store import TableStore
 from requorum.model.base import Unknown
 from requorum.model.errors import Conflict, Fenced, Refused, Unavailable
 from requorum.model.journal import Entry, Held, Standing
-from requorum.model.ledger import EtcdRecord, KnownInstance, Ledger
+from requorum.model.ledger import EtcdRecord, KnownInstance, Ledger, Seat, SlotRecord, SwitchedOff
 from requorum.model.mail import MAX_REPORT_BYTES, Assignment, Grant, Report
 from requorum.model.requests import Pause, Request
 
@@ -156,6 +156,46 @@ def test_routes_follow_the_ledger(aws, table, store):
     later.write_ledger("prod", "me", ledger_of("i-2", "i-3"), later.read("prod").revision)
     found = [routes.clusters_of(subject) for subject in ("i-1", "i-2", "i-3", "masters", "other")]
     assert found == [[], ["prod"], ["prod"], ["prod"], []]
+
+
+def short_of_one(**changes):
+    ledger = ledger_of("i-1")
+    lost = {"i-2": KnownInstance(group="masters", gone_at=1000)}
+    slots = {"a": SlotRecord(instance_id="i-1"), "b": SlotRecord()}
+    return ledger.but(
+        **{"mode": "managed", "instances": ledger.instances | lost, "slots": slots} | changes
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "at", "woken"),
+    [
+        ({}, 1299, ["prod"]),
+        ({}, 1300, []),
+        ({"slots": {"a": SlotRecord(instance_id="i-1")}}, 1001, []),
+        ({"mode": "remove-only"}, 1001, []),
+        ({"etcd": {"main": EtcdRecord(seats={"a": Seat(peer_url="https://a")})}}, 1001, []),
+        ({"off": SwitchedOff(by="ops", since=1, capacities={})}, 1001, []),
+    ],
+    ids=["short", "for too long", "whole", "no agent", "no names", "off"],
+)
+def test_a_pending_stranger_wakes_only_a_cluster_with_a_name_to_give(
+    aws, table, store, changes, at, woken
+):
+    store.write_ledger("prod", "me", short_of_one(), 0)
+    store.write_ledger("prod", "me", short_of_one(**changes), 1)
+    routes = TableRoutes(aws.clients, table)
+    assert routes.clusters_awaiting("i-9", at) == woken
+    assert routes.clusters_awaiting("i-1", at) == ["prod"]
+
+
+def test_a_pending_stranger_wakes_none_of_many_clusters_that_are_short(aws, table, store):
+    found = []
+    for name in ("one", "two", "three"):
+        assert store.acquire(name, "me", 100, 110)
+        store.write_ledger(name, "me", short_of_one(), 0)
+        found.append(TableRoutes(aws.clients, table).clusters_awaiting("i-9", 1001))
+    assert found == [["one"], ["one", "two"], []]
 
 
 def test_a_ledger_too_large_to_store_is_refused(store):

@@ -74,6 +74,7 @@ class OfRecord(TypedDict, total=False):
     rejected: tuple[str, ...]
     no_quorum_since: Time | None
     stranded_since: Time | None
+    unsaved_since: Time | None
     upgrade_since: Time | None
     full_since: Time | None
     split: str | None

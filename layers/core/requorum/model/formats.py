@@ -53,7 +53,7 @@ _FORMAT_1 = _only(
 _NOTES = _only(
     "former_mode crowded_zone",
     instances=_each("member_name node_uid notices rerooting"),
-    etcd=_each("differing_replaced_at setbacks", settings=_only("good")),
+    etcd=_each("differing_replaced_at setbacks unsaved_since", settings=_only("good")),
 )
 
 

@@ -11,6 +11,8 @@ from requorum.model.settings import Settings
 from requorum.model.trust import Move
 
 FORMAT = 1
+# A group replaces an instance within this, unless it cannot.
+_LAUNCH_FOLLOWS = 300
 
 
 class KnownInstance(Frozen):
@@ -132,6 +134,8 @@ class EtcdRecord(Frozen):
     no_quorum_since: Time | None = None
     # Since when a majority has run at addresses at which its members cannot meet.
     stranded_since: Time | None = None
+    # Since when a recovered cluster has served with no snapshot of its own ordered.
+    unsaved_since: Time | None = None
     upgrade_since: Time | None = None
     # Under NOSPACE: when it was first seen, or when a member was last defragmented to find room.
     full_since: Time | None = None
@@ -193,3 +197,12 @@ class Ledger(Frozen):
     crowded_zone: str | None = None
     off: SwitchedOff | None = None
     on: SwitchedOn | None = None
+
+    @property
+    def awaits_a_launch_until(self) -> Time:
+        """0 unless a slot's name could follow its next instance while that is still pending."""
+        seats = [seat for record in self.etcd.values() for seat in record.seats.values()]
+        named = self.mode == "managed" and not any(seat.peer_url for seat in seats)
+        vacant = any(not (slot.instance_id or slot.retiring) for slot in self.slots.values())
+        losses = [known.gone_at for known in self.instances.values() if known.gone_at]
+        return max(losses) + _LAUNCH_FOLLOWS if named and vacant and losses and not self.off else 0

@@ -36,12 +36,19 @@ class Waker:
     start_repair: Start
     start_snapshot: Start
     sleep: Callable[[float], None]
+    # In place of `clusters_of`, for an instance that is pending at that time.
+    clusters_awaiting: Callable[[str, float], list[str]] | None = None
 
     def for_instance_event(self, payload: Any) -> list[str]:
         event = payloads.parse(Envelope, payload)
         match event.detail_type:
             case triggers.STATE_CHANGE:
                 change = event.read(triggers.StateChange)
+                if change.state == "pending" and self.clusters_awaiting:
+                    # Route 53 is slow, and can take the name while the instance boots.
+                    found = self.clusters_awaiting(change.instance_id, event.time.timestamp())
+                    wakes = [Wake(cluster=c, cause="an instance is pending") for c in found]
+                    return _each(self._start, wakes)
                 return self._wake(change.instance_id, f"{change.instance_id} is {change.state}")
             case triggers.SPOT_WARNING:
                 spot = event.read(triggers.SpotWarning)

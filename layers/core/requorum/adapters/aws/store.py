@@ -19,7 +19,7 @@ from itertools import islice
 
 from requorum.adapters.aws.clients import Clients
 from requorum.adapters.aws.mailboxes import Mailboxes, mailbox_items
-from requorum.adapters.aws.routes import route_key
+from requorum.adapters.aws.routes import PENDING, route_key
 from requorum.adapters.aws.table import (
     MAX_TRANSACTION,
     ConditionFailed,
@@ -182,7 +182,7 @@ class TableStore:
         stored = text_item(_own(cluster), "ledger", body, revision=revision + 1)
         put: Item = {"Item": stored | {"notes": {"S": notes}}}
         routed, subjects = self._routed.get(cluster, set()), _subjects(ledger)
-        writes = [("Put", put | at_revision(revision))]
+        writes = [("Put", put | at_revision(revision)), ("Put", _pending_route(cluster, ledger))]
         # Routes that do not fit in the transaction are dropped: the sweep needs none.
         writes += [("Put", {"Item": key(route_key(s), cluster)}) for s in sorted(subjects - routed)]
         # A group keeps its route while it is empty, for the launch that ends that.
@@ -285,6 +285,12 @@ def _lease_lost(cluster: str) -> Fenced:
 
 def _subjects(ledger: Ledger) -> set[str]:
     return {*ledger.instances, *(known.group for known in ledger.instances.values())}
+
+
+def _pending_route(cluster: str, ledger: Ledger) -> Item:
+    living = " ".join(i for i, known in ledger.instances.items() if known.gone_at is None)
+    values = {"of": {"S": living}, "until": number(ledger.awaits_a_launch_until)}
+    return {"Item": key(route_key(PENDING), cluster) | values}
 
 
 def _ledger(stored: Item) -> Ledger | Unknown:

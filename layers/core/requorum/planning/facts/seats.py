@@ -8,6 +8,7 @@ from requorum.model.observation import Member, NoAnswer
 from requorum.model.steps import TakeSnapshot
 from requorum.planning.draft import Draft
 from requorum.planning.facts.members import clear_the_removed, remember_tags, track_version
+from requorum.planning.guards.joining import may_first_snapshot_wait
 from requorum.planning.guards.moves import url_on
 from requorum.planning.state import State, claims
 from requorum.planning.state.roster import Roster
@@ -33,13 +34,20 @@ def track_seats(draft: Draft) -> None:
             _track_volume(draft, etcd, slot)
         since = draft.since(draft.record(etcd).no_quorum_since, not roster.has_quorum)
         draft.set_record(etcd, no_quorum_since=since)
-        if roster.has_quorum and (founding := draft.record(etcd).founding):
-            draft.set_record(etcd, founding=None)
-            if founding.kind == "restore":
-                draft.step(TakeSnapshot(because=f"every snapshot of {etcd} predates its recovery"))
+        if roster.has_quorum:
+            _follow_founding(draft, etcd)
     if not adopted_before:
         for slot in draft.config.slots:
             draft.set_slot(slot, new=_is_unused(draft, slot))
+
+
+def _follow_founding(draft: Draft, etcd: str) -> None:
+    if founding := draft.record(etcd).founding:
+        restored = founding.kind == "restore"
+        draft.set_record(etcd, founding=None, unsaved_since=draft.since(None, restored))
+    if draft.record(etcd).unsaved_since and not may_first_snapshot_wait(draft, etcd, founding):
+        draft.set_record(etcd, unsaved_since=None)
+        draft.step(TakeSnapshot(because=f"every snapshot of {etcd} predates its recovery"))
 
 
 def _is_unused(state: State, slot: str) -> bool:

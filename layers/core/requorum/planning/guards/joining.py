@@ -1,6 +1,7 @@
-"""When a new member may be added, and when it may vote."""
+"""When a new member may be added, what gives way to it, and when it may vote."""
 
 from requorum.model.base import quorum
+from requorum.model.intents import Founding
 from requorum.model.plan import Delay, Obstacle
 from requorum.planning.guards import comparison, versions
 from requorum.planning.guards.removal import pending_removal
@@ -55,6 +56,22 @@ def why_no_learner(state: State, etcd: str) -> Delay | None:
         text = f"{etcd} takes no new member while its leader's data differs"
         return Delay(text, "fast", "member")
     return None
+
+
+def may_first_snapshot_wait(state: State, etcd: str, founding: Founding | None) -> bool:
+    """A learner is a second copy too, and is one sooner if it has the restored member to itself.
+
+    `founding` is the one that has only just ended.
+    """
+    agreed = founding.recovery.agreed if founding and founding.recovery else None
+    # The changes need it to follow, and after a way back the bucket's newest is the unwanted state.
+    if state.config.snapshots.continuous or (agreed and agreed.named):
+        return False
+    empty = (slot for slot in state.kept_slots if not state.seat(etcd, slot).member_id)
+    hosts = (state.slots[slot].instance_id for slot in empty)
+    joining = state.roster(etcd).learners or any(state.mailbox(host).report for host in hosts)
+    is_late = state.passed(state.record(etcd).unsaved_since, state.timers.alert_after)
+    return bool(joining) and not is_late
 
 
 def why_not_promote(state: State, etcd: str, slot: str) -> Delay | None:
