@@ -8,6 +8,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from requorum_sandbox.sandbox import Sandbox
 
 # etcd3's messages predate learners: field 2 of MemberAddRequest, set to true.
 _AS_LEARNER = b"\x10\x01"
+_SEVEN_SECONDS, _TO_SERVE = 7, 0.05
 
 Flags = dict[str, object]
 
@@ -72,6 +74,8 @@ def restore(sandbox: Sandbox, database: Path, data: Path, name: str, url: str) -
 @dataclass(frozen=True)
 class Script:
     sandbox: Sandbox
+    # The database is so large that the leader sends it whole.
+    is_filled: bool = False
 
     def resume(self, slot: str, new: Newcomer, volume_id: str) -> None:
         self._start(slot, *self._prepare(slot, new, volume_id))
@@ -113,6 +117,9 @@ class Script:
         member_id = add_learner(leader, _url(slot, 2380))
         peers = ",".join(f"{each}={_url(each, 2380)}" for each in members)
         self._start(slot, machine, flags | {"initial-cluster": peers})
+        if self.is_filled and _would_sit_out(machine):
+            machine.stop("etcd-main")
+            self._start(slot, machine, flags)
         promote(leader, member_id)
 
     def _prepare(
@@ -151,6 +158,16 @@ class Script:
         }
         command = [str(self.sandbox.image.etcd), *(f"--{k}={v}" for k, v in every.items())]
         machine.start("etcd-main", lambda: command)
+
+
+def _would_sit_out(machine: Machine) -> bool:
+    """A learner whose own name came with the database waits seven seconds, unless restarted."""
+    began = time.time()
+    moment(lambda: "applied snapshot" in machine.log("etcd-main"))
+    if time.time() - began > _SEVEN_SECONDS / 2:
+        return False
+    time.sleep(_TO_SERVE)
+    return "ready to serve" not in machine.log("etcd-main")
 
 
 def _url(slot: str, port: int) -> str:

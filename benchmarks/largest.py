@@ -8,7 +8,7 @@ from functools import partial
 
 from benchmarks import database, stopwatch, volumes
 from benchmarks.figures import Figure, bounded
-from benchmarks.losses import FROM_SURVIVOR, REPLACE, RESUME, Losses
+from benchmarks.losses import FROM_SNAPSHOT, FROM_SURVIVOR, REPLACE, RESUME, Losses
 from benchmarks.repair import installed_agent
 from requorum.model.config import Timers, VolumeConfig
 from requorum.model.mail import LOG_BYTES
@@ -31,7 +31,7 @@ def measure() -> Iterator[Figure]:
         # A run that waits for over a minute is kept going by the sweep.
         swept, free = partial(_every, 60, partial(sandbox.sweep, wait=False)), list[int]()
         with _every(0.5, partial(_note_room, sandbox, free)):
-            for way in (RESUME, REPLACE, FROM_SURVIVOR):
+            for way in (RESUME, REPLACE, FROM_SURVIVOR, FROM_SNAPSHOT):
                 run = losses.by_requorum(way, swept)
                 yield bounded(f"{way} at 8 GB", "s", [run.seconds], Timers().start_wait)
                 yield bounded("the agent at rest after it", "MB", [run.agent_at_rest], 80)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from benchmarks import database, launching, memory, snapshot, stopwatch, trace
 from benchmarks.by_hand import Script
@@ -14,8 +15,12 @@ from requorum_sandbox.sandbox import Sandbox
 
 RESUME, REPLACE = "resume", "replace"
 FROM_SURVIVOR, FROM_SNAPSHOT = "recover from a survivor", "recover from a snapshot"
-WAYS = (RESUME, REPLACE, FROM_SURVIVOR, FROM_SNAPSHOT)
+# The script's turn comes after requorum's recoveries, and a restored file loads faster. With the
+# recoveries first, both sides resume and replace on such a file.
+WAYS = (FROM_SURVIVOR, FROM_SNAPSHOT, RESUME, REPLACE)
 _PATIENCE = 1800
+# An agent gives its freed memory back once nothing has changed for five seconds.
+_TO_COME_TO_REST = 6
 
 
 def lose(sandbox: Sandbox, way: str, *, release: bool = False) -> tuple[dict[str, str], str]:
@@ -99,14 +104,17 @@ class Losses:
             run = self._time(f"{way}, by requorum", began, new)
         sandbox.wait_until_healthy(_PATIENCE)
         # A recovered cluster's first snapshot must not run into the next repair.
-        sandbox.settle(_PATIENCE)
+        with stopwatch.beside(partial(sandbox.settle, _PATIENCE)):
+            time.sleep(_TO_COME_TO_REST)
         agents = [memory.of(sandbox.machine(slot).pid("agent")) for slot in sandbox.slots]
         run.agent_peak, run.agent_at_rest = max(a.peak for a in agents), max(a.now for a in agents)
+        if trace.is_on:
+            print(f"    agents, in MB: {[round(a.now) for a in agents]}", file=sys.stderr)
         self._tidy()
         return run
 
     def by_script(self, way: str, around: Callable[[], stopwatch.Span] = stopwatch.at_once) -> Run:
-        sandbox, script = self.sandbox, Script(self.sandbox)
+        sandbox, script = self.sandbox, Script(self.sandbox, is_filled=True)
         volumes = {slot: sandbox.volume_id(slot) for slot in sandbox.slots}
         ids = {slot: status.member_id for slot, status in sandbox.etcd().statuses().items()}
         self._write_the_last()

@@ -91,7 +91,6 @@ def _repairs(megabytes: int, found: _AtSize) -> Iterator[Figure]:
 
 
 def _first_learner(found: _AtSize) -> Iterator[Figure]:
-    """The script's learner sits out etcd's seven seconds, and the next is added after five."""
     ways = [(way, False) for way in (FROM_SURVIVOR, FROM_SNAPSHOT)]
     slowest = max(run.first_learner for way in ways for run in found.ours[way])
     theirs = [run.first_learner for way in ways for run in found.theirs[way]]
