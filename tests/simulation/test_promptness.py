@@ -67,21 +67,28 @@ def test_the_instances_are_read_while_the_groups_are():
     assert world.clock.now < began + 1
 
 
-def test_reports_in_which_only_the_data_grows_do_not_make_a_waiting_run_look_more_often():
-    def looks(growth):
-        world = World.healthy()
-        grower, before = world.instance_id("a"), set(world.agents)
-        world.ec2.boot_time = 200
-        world.terminate("c")
-        world.run_until(lambda: set(world.ec2.instances) - before)
-        world.run(30)
-        first = len(world.calls)
-        for second in range(0, 30, 5):
-            report = world.table.mail([grower], ["main"])[grower].report
-            duty = report.duties["main"]
-            duty = duty.but(room=duty.room.but(data=duty.room.data + growth * second))
-            world.table.post(grower, report=report.but(duties={"main": duty}))
-            world.run(5)
-        return sum(name == "store.mail" for _, name, _ in world.calls[first:])
+def looks_during_a_boot(seconds, growth):
+    """When the reports were read, in seconds since the last sweep. One member's data grows."""
+    world = World.healthy()
+    grower, before = world.instance_id("a"), set(world.agents)
+    world.ec2.boot_time = 600
+    world.terminate("c")
+    world.run_until(lambda: set(world.ec2.instances) - before)
+    world.run(30)
+    world.sweeps = False
+    began, first = world.clock.now, len(world.calls)
+    for _ in range(0, seconds, 5):
+        report = world.table.mail([grower], ["main"])[grower].report
+        duty = report.duties["main"]
+        duty = duty.but(room=duty.room.but(data=duty.room.data + growth))
+        world.table.post(grower, report=report.but(duties={"main": duty}))
+        world.run(5)
+    return [at - began for at, name, _ in world.calls[first:] if name == "store.mail"]
 
-    assert 0 < looks(growth=4096) == looks(growth=0)
+
+def test_data_that_grows_does_not_make_a_waiting_run_look_more_often():
+    assert 0 < len(looks_during_a_boot(30, 4096)) == len(looks_during_a_boot(30, 0))
+
+
+def test_it_does_keep_the_run_going_when_no_sweep_comes():
+    assert looks_during_a_boot(150, 0)[-1] < 100 < 140 < looks_during_a_boot(150, 4096)[-1]

@@ -21,7 +21,6 @@ def recover_from_a_total_loss(*, named=False, **options):
     world.write()
     world.run_until(lambda: world.bucket.snapshots, 3600)
     world.terminate("a", "b", "c", lose_volume=True)
-    world.run_until_held("quorum-lost")
     world.run(60)
     world.calls.clear()
     world.recover(world.bucket.snapshots[-1].key if named else None)
@@ -42,10 +41,10 @@ def test_a_recovered_clusters_first_snapshot_follows_its_learners():
 
 
 def test_it_does_not_wait_long_for_a_learner_that_never_answers():
-    world = recover_from_a_total_loss()
+    world = recover_from_a_total_loss(config={"timers": {"alert_after": "30m"}})
     founder = next(s.holder for s in world.ledger.etcd["main"].seats.values() if s.ran_on)
     world.hide(*(i for i in world.ledger.instances if i != founder and not world.ec2.is_gone(i)))
-    assert world.run(world.config.timers.alert_after + 10, lambda: has_its_own(world))
+    assert world.run(130, lambda: has_its_own(world))
     assert not world.steps("etcd.PromoteLearner")
 
 
@@ -54,5 +53,6 @@ def test_it_does_not_wait_long_for_a_learner_that_never_answers():
 )
 def test_it_comes_first_after_a_way_back_and_where_changes_follow_it(why):
     world = recover_from_a_total_loss(**why)
+    assert world.ledger.etcd["main"].unsaved_since is None
     world.run_until(lambda: world.steps("snapshots.start"))
     assert not world.steps("etcd.PromoteLearner")

@@ -125,3 +125,11 @@ def test_the_release_pages_for_a_hold_that_has_not_paged_yet(released):
     (read,) = released.ask("reads", "journal:Standing", [stored.model_dump_json()])
     assert list(read["holds"]) == ["unreachable:main/c"]
     assert formats.unpack_standing(stored) == standing
+
+
+@pytest.mark.parametrize("others", [{}, {"peer_ca": True}], ids=["1", "1.1"])
+def test_an_awaited_snapshot_is_a_note_in_either_format(others):
+    ledger = Ledger(etcd={"main": EtcdRecord(unsaved_since=5, **others)})
+    packed = formats.pack_ledger(ledger)
+    assert "unsaved_since" not in packed.body
+    assert formats.unpack_ledger(packed) == ledger

@@ -189,6 +189,14 @@ def test_a_pending_stranger_wakes_only_a_cluster_with_a_name_to_give(
     assert routes.clusters_awaiting("i-1", at) == ["prod"]
 
 
+def test_a_burst_of_pending_strangers_wakes_a_cluster_every_few_seconds(aws, table, store):
+    store.write_ledger("prod", "me", short_of_one(), 0)
+    routes = TableRoutes(aws.clients, table)
+    woken = [at for at in (1001, 1001, 1003, 1004, 1005) if routes.clusters_awaiting("i-9", at)]
+    assert woken == [1001, 1004]
+    assert routes.clusters_awaiting("i-1", 1005) == ["prod"]
+
+
 def test_a_pending_stranger_wakes_none_of_many_clusters_that_are_short(aws, table, store):
     found = []
     for name in ("one", "two", "three"):

@@ -55,6 +55,8 @@ _NOTES = _only(
     instances=_each("member_name node_uid notices rerooting"),
     etcd=_each("differing_replaced_at setbacks unsaved_since", settings=_only("good")),
 )
+# Those of them that a release which reads format 1.1 may not know, and would call corrupt there.
+_LATER_NOTES = _only(etcd=_each("unsaved_since"))
 
 
 class Packed(NamedTuple):
@@ -73,7 +75,8 @@ def pack_ledger(ledger: Ledger) -> Packed:
     )
     if unpack_ledger(plain).model_dump(mode="json") == whole:
         return plain
-    return Packed(to_json(whole | {"format": EXTENDED}).decode())
+    extended = ledger.model_dump(mode="json", exclude=_LATER_NOTES) | {"format": EXTENDED}
+    return Packed(to_json(extended).decode(), plain.notes)
 
 
 def unpack_ledger(packed: Packed) -> Ledger | Unknown:

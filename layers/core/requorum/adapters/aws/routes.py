@@ -16,6 +16,8 @@ from requorum.model.base import Time
 PENDING = ":pending"
 # When a zone fails, every launch would wake every cluster, just as AWS throttles them.
 _MOST_AWAITING = 2
+# Workers are launched by the hundred. A replacement that is passed over wakes it once it runs.
+_SECONDS_APART = 3
 
 
 def route_key(subject: str) -> str:
@@ -26,6 +28,7 @@ class TableRoutes:
     def __init__(self, clients: Clients, table: str) -> None:
         self._clients = clients
         self._table = table
+        self._guessed_at: Time = 0
 
     def clusters_of(self, subject: str) -> list[str]:
         """`subject` is an instance's ID or a group's name. One read."""
@@ -36,7 +39,10 @@ class TableRoutes:
         items = {item["sk"]["S"]: item for item in self._read(PENDING, instance_id)}
         own = [name for name, item in items.items() if instance_id in item["of"]["S"].split()]
         short = [name for name, item in items.items() if at < float(item["until"]["N"])]
-        return own or (short if len(short) <= _MOST_AWAITING else [])
+        if own or not 0 < len(short) <= _MOST_AWAITING or at < self._guessed_at + _SECONDS_APART:
+            return own
+        self._guessed_at = at
+        return short
 
     def _read(self, subject: str, about: str) -> list[dict[str, Any]]:
         with translated(f"find the cluster of {about}"):

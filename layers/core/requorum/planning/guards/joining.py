@@ -11,6 +11,7 @@ from requorum.planning.state import State, names, trials
 
 # etcd's own check is a ratio of absolute indexes, which means little in an old cluster.
 _MOST_ENTRIES_BEHIND = 1000
+_LONGEST_UNSAVED = 120
 
 
 def why_not_ready(state: State, etcd: str, slot: str) -> Obstacle | None:
@@ -70,8 +71,8 @@ def may_first_snapshot_wait(state: State, etcd: str, founding: Founding | None) 
     empty = (slot for slot in state.kept_slots if not state.seat(etcd, slot).member_id)
     hosts = (state.slots[slot].instance_id for slot in empty)
     joining = state.roster(etcd).learners or any(state.mailbox(host).report for host in hosts)
-    is_late = state.passed(state.record(etcd).unsaved_since, state.timers.alert_after)
-    return bool(joining) and not is_late
+    limit = min(state.timers.alert_after, _LONGEST_UNSAVED)
+    return bool(joining) and not state.passed(state.record(etcd).unsaved_since, limit)
 
 
 def why_not_promote(state: State, etcd: str, slot: str) -> Delay | None:
