@@ -1,9 +1,8 @@
 """Each repair once at 8 GB, with the default timers and volumes. It needs root and 70 GB."""
 
 import shutil
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from benchmarks import database, stopwatch, volumes
@@ -29,8 +28,9 @@ def measure() -> Iterator[Figure]:
         losses = Losses(sandbox, database.fill(sandbox, SIZE))
         sandbox.configure(timers=None)
         # A run that waits for over a minute is kept going by the sweep.
-        swept, free = partial(_every, 60, partial(sandbox.sweep, wait=False)), list[int]()
-        with _every(0.5, partial(_note_room, sandbox, free)):
+        swept = partial(stopwatch.every, 60, partial(sandbox.sweep, wait=False))
+        free: list[int] = []
+        with stopwatch.every(0.5, partial(_note_room, sandbox, free)):
             for way in (RESUME, REPLACE, FROM_SURVIVOR, FROM_SNAPSHOT):
                 run = losses.by_requorum(way, swept)
                 yield bounded(f"{way} at 8 GB", "s", [run.seconds], Timers().start_wait)
@@ -51,18 +51,3 @@ def _note_room(sandbox: Sandbox, free: list[int]) -> None:
     for volume in sandbox.volume_path("").glob("vol-*"):
         with suppress(FileNotFoundError):
             free.append(shutil.disk_usage(volume).free)
-
-
-@contextmanager
-def _every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
-    ended = threading.Event()
-
-    def repeat() -> None:
-        while not ended.wait(seconds):
-            work()
-
-    with stopwatch.beside(repeat):
-        try:
-            yield
-        finally:
-            ended.set()

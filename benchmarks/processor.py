@@ -2,31 +2,21 @@
 
 import os
 import re
-import threading
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
-_EVERY = 0.2
+EVERY = 0.2
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _FUNCTION = re.compile(rb"AWS_LAMBDA_FUNCTION_NAME=requorum-([\w-]+)")
 
 
 class Meter:
-    """It misses the last fifth of a second of a process that ends."""
+    """Of a process that ends, it misses the time since the last `sample`."""
 
     def __init__(self) -> None:
         self._before = _sample()
         self._last = dict(self._before)
-        self._ended = threading.Event()
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._watch, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
 
     def read(self) -> Counter[str]:
         """Seconds by program."""
@@ -35,9 +25,8 @@ class Meter:
             ticks[name] += used - self._before.get(pid, ("", 0))[1]
         return Counter({name: count * _TICK for name, count in ticks.items()})
 
-    def _watch(self) -> None:
-        while not self._ended.wait(_EVERY):
-            self._last = self._last | _sample()
+    def sample(self) -> None:
+        self._last = self._last | _sample()
 
 
 def _sample() -> dict[int, tuple[str, int]]:

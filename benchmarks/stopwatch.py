@@ -1,6 +1,7 @@
 """Seeing the moment at which etcd's state changes, with a client that is not the product's."""
 
 import socket
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -88,6 +89,21 @@ def beside(work: Callable[[], object]) -> Iterator[None]:
         done.add_done_callback(lambda _: _failures.extend(filter(None, [done.exception()])))
         yield
         done.result()
+
+
+@contextmanager
+def every(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            work()
+
+    with beside(repeat):
+        try:
+            yield
+        finally:
+            ended.set()
 
 
 def moments_of_serving(sandbox: Sandbox, machines: Collection[Machine]) -> list[float]:

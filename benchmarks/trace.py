@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
-from benchmarks.processor import Meter
+from benchmarks import stopwatch
+from benchmarks.processor import EVERY, Meter
 from requorum_sandbox.sandbox import Sandbox
 
 is_on = False
@@ -23,7 +24,8 @@ def profiled() -> Iterator[None]:
     """Meanwhile `show` also says who has used the processor."""
     with ExitStack() as stack:
         if is_on:
-            _meters.append(stack.enter_context(Meter()))
+            _meters.append(meter := Meter())
+            stack.enter_context(stopwatch.every(EVERY, meter.sample))
             stack.callback(_meters.pop)
         yield
 

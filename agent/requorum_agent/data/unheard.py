@@ -17,7 +17,7 @@ from requorum_agent.data.frames import Damaged
 from requorum_agent.host import Mount
 
 # A member that takes longer to get the database is about to ask again, and would load it twice.
-_WORTH_IT_FOR = 3
+WORTH_IT_FOR = 3
 _MAX_SNAP_BYTES = 1 << 20
 
 
@@ -37,7 +37,7 @@ class Unheard:
     def is_waiting(self, mount: Mount, member_id: EtcdId) -> bool:
         """True at most once for a join."""
         started = self._started.pop(member_id, None)
-        if started is None or self._now() - started > _WORTH_IT_FOR:
+        if started is None or self._now() - started > WORTH_IT_FOR:
             return False
         if was_sent_its_own_name(mount.path / MEMBER, member_id):
             return True

@@ -9,6 +9,7 @@ from requorum.model.base import Time
 from requorum.model.errors import Refused, RequorumError
 from requorum.model.mail import Duty, Grant, Kubeadm, MasterReport
 from requorum_agent import durable
+from requorum_agent.data import unheard
 from requorum_agent.host import DataFolder, Host
 from requorum_agent.kubeadm import building, member, processes, saving
 from requorum_agent.kubeadm.files import Files
@@ -25,8 +26,6 @@ _FAILURES = (RequorumError, OSError, ValueError)
 _BUILDING = "material"
 _LONGEST_REST = 30
 _BETWEEN_LOOKS = 0.2
-# A learner that waits in vain does not answer, and asking it would delay the start that mends that.
-_UNASKED_FOR = 3
 
 
 class KubeadmMaster:
@@ -84,7 +83,8 @@ class KubeadmMaster:
             return MasterReport(awaits=_BUILDING, detail=self._unfit[:1024])
         serving = running and duty.action not in ("stop", "release") and not upgrading
         if duty.action != "join" or not running:
-            self._unasked_until = self._now() + _UNASKED_FOR
+            # A learner that waits in vain does not answer, and asking would delay its restart.
+            self._unasked_until = self._now() + unheard.WORTH_IT_FOR
         due = max(self._look_at, self._unasked_until if duty.action == "join" else 0)
         if serving and self._finisher.awaits(running=True) and self._now() >= due:
             try:

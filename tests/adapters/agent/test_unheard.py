@@ -38,7 +38,7 @@ def test_where_the_host_restarts_etcd_the_agent_only_ends_it(rig):
 
 @pytest.mark.parametrize("rig", etcd_versions.every(but_in_the_soak=["3.4", "3.7"]), indirect=True)
 def test_the_first_learner_after_a_restore_does_not_sit_out_etcds_timeout(rig, monkeypatch):
-    monkeypatch.setattr(unheard, "_WORTH_IT_FOR", 60)
+    monkeypatch.setattr(unheard, "WORTH_IT_FOR", 60)
     leader, learner = restored(rig), rig.master("b")
 
     def is_ready(_):
