@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import benchmarks.figures
-from benchmarks import trace
 from benchmarks.figures import Figure, long_runs
 from requorum_sandbox import namespaces
 
@@ -30,7 +29,7 @@ def main() -> None:
     )
     parser.add_argument("--trace", action="store_true", help="show each repair's steps in time")
     arguments = parser.parse_args()
-    names, trace.is_on = arguments.names or NAMES, arguments.trace
+    names = arguments.names or NAMES
     if unknown := set(names) - set(known):
         parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(known)}")
     if arguments.runs < 1:
@@ -39,6 +38,10 @@ def main() -> None:
     os.environ.update(PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python", GRPC_VERBOSITY="NONE")
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     namespaces.isolate()
+    # Only now, as etcd3 and gRPC read those variables when they are loaded.
+    from benchmarks import trace
+
+    trace.is_on = arguments.trace
     figures: list[Figure] = []
     for name in names:
         print(f"measuring {name}...", file=sys.stderr, flush=True)

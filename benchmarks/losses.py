@@ -12,12 +12,11 @@ from functools import partial
 from benchmarks import database, launching, memory, snapshot, stopwatch, trace
 from benchmarks.by_hand import Script
 from requorum_sandbox.sandbox import Sandbox
+from requorum_sandbox.waiting import wait_for
 
 RESUME, REPLACE = "resume", "replace"
 FROM_SURVIVOR, FROM_SNAPSHOT = "recover from a survivor", "recover from a snapshot"
-# The script's turn comes after requorum's recoveries, and a restored file loads faster. With the
-# recoveries first, both sides resume and replace on such a file.
-WAYS = (FROM_SURVIVOR, FROM_SNAPSHOT, RESUME, REPLACE)
+WAYS = (RESUME, REPLACE, FROM_SURVIVOR, FROM_SNAPSHOT)
 _PATIENCE = 1800
 # An agent gives its freed memory back once nothing has changed for five seconds.
 _TO_COME_TO_REST = 6
@@ -144,7 +143,11 @@ class Losses:
         """No snapshot that was taken before the loss has it."""
         self.sandbox.wait_until_healthy(_PATIENCE)
         self._last = secrets.token_hex(8)
-        self.sandbox.etcd().put("/last", self._last)
+        # The members share one disk, and may all be hashing their data after the last repair.
+        began = time.time()
+        wait_for(lambda: self.sandbox.etcd()("put", "/last", self._last), "a write", _PATIENCE)
+        if trace.is_on:
+            print(f"    one write: {time.time() - began:.1f} s", file=sys.stderr)
 
     def _time(self, title: str, began: float, new: dict[str, launching.Newcomer]) -> Run:
         sandbox = self.sandbox
