@@ -1,5 +1,7 @@
 """A member whose data is not the others'."""
 
+from itertools import pairwise
+
 import pytest
 
 from requorum.model.holds import HoldCode
@@ -243,6 +245,50 @@ def test_the_voters_are_compared_before_a_joiner_that_copies_one_is_promoted(fai
 
     world.run_until_held(HoldCode.DATA_DIFFERS, within=45)
     assert marked(world) == {wrong}
+
+
+def slow_to_hash(seconds, **shape):
+    world = large(**shape)
+    world.rafts["main"].hashing = seconds
+    return world, world.rafts["main"].hashed
+
+
+@pytest.mark.parametrize("seconds", [4, 25])
+@pytest.mark.parametrize("mode", ["managed", "remove-only"])
+def test_large_members_hash_in_turn_and_nobody_hears_of_it(mode, seconds):
+    world, hashed = slow_to_hash(seconds, mode=mode)
+    told = len(world.announcements)
+    world.run(33 * 60)
+    assert len(hashed) == 3
+    assert all(one[2] <= later[1] for one, later in pairwise(hashed))
+    assert hashed[-1][0] is world.rafts["main"].leader()
+    assert (world.announcements[told:], world.steps()) == ([], [])
+
+
+@pytest.mark.parametrize("seconds", [64, 200])
+def test_a_hash_that_outlasts_its_call_brings_on_no_other(seconds):
+    world, hashed = slow_to_hash(seconds)
+    world.run(50 * 60)
+    assert (len(hashed), world.holds) == (1, set())
+
+
+def test_members_that_hash_in_turn_have_time_to_confirm_a_difference():
+    world, _ = slow_to_hash(25)
+    odd = followers(world)[0]
+    corrupt(world, odd)
+    world.wake(request_id="asked")
+    world.run_until_held(HoldCode.DATA_DIFFERS, within=170)
+    assert marked(world) == {odd}
+
+
+def test_a_member_that_is_lost_during_a_comparison_is_compared_when_it_is_back():
+    world, hashed = slow_to_hash(4)
+    world.run_until(lambda: len(hashed) == 3, within=33 * 60)
+    odd = followers(world)[0]
+    corrupt(world, odd)
+    world.terminate(odd)
+    world.run_until_held(HoldCode.DATA_DIFFERS, within=300)
+    assert marked(world) == {odd}
 
 
 def test_a_difference_that_is_found_during_a_pause_is_announced_once():

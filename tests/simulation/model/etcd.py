@@ -83,6 +83,7 @@ class EtcdPort:
         if isinstance(process, NoAnswer):
             return process
         log, raft = process.log, process.raft
+        is_hashing = raft.hashed and process.is_hashing(self.network.world.clock.now)
         return Answer(
             cluster_id=log.cluster_id,
             member_id=process.id,
@@ -96,19 +97,25 @@ class EtcdPort:
             db_size=raft.db_size,
             db_size_in_use=raft.db_size - 4096,
             alarms=raft.alarms,
-            members=tuple(log.members.values()) if process.serves else None,
+            members=tuple(log.members.values()) if process.serves and not is_hashing else None,
         )
 
     def links(self, spec, target, timeout):
         return frozenset(peer.id for peer in self._require(spec, target).links)
 
-    def digest(self, spec, target, member, revision, timeout):
+    def digest(self, wait, spec, target, member, revision, timeout):
         process = self._require(spec, target)
         if process.id != member.member_id:
             raise Conflict(f"{target.instance_id} runs another member")
         if not process.serves:
             raise Unavailable("etcdserver: no leader")
-        log = process.log
+        log, raft, now = process.log, process.raft, self.network.world.clock.now
+        if raft.hashing:
+            # It serves nobody meanwhile, and goes on when its caller has given up.
+            raft.hashed.append((process, now, now + raft.hashing))
+            wait(min(raft.hashing, timeout))
+            if timeout < raft.hashing:
+                raise Unavailable("no answer in time")
         if log.revision < revision:
             return Digest(hash=None)
         data = (log.flaw, log.writes[: revision - log.first_revision])

@@ -77,10 +77,9 @@ class Invocation:
 
     def start(self, work):
         # Threads are dear, and differ from a plain call only where something hangs.
-        if self.latency and {"hang", "slow"} & {
-            self.world.dns.outage,
-            *(each.effect for each in self.world.faults),
-        }:
+        effects = {self.world.dns.outage, *(each.effect for each in self.world.faults)}
+        hashes_slowly = any(raft.hashing for raft in self.world.rafts.values())
+        if self.latency and (hashes_slowly or {"hang", "slow"} & effects):
             return Thread(self, work)
         try:
             return Done(work(), None)
@@ -220,7 +219,7 @@ class Invocation:
             ),
             etcd=port(
                 probe=self._probe,
-                digest=reader("etcd.digest", world.etcd.digest),
+                digest=reader("etcd.digest", partial(world.etcd.digest, self.stall)),
                 links=reader("etcd.links", world.etcd.links),
                 apply=self._applier("etcd", world.etcd.apply),
             ),

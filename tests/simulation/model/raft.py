@@ -127,6 +127,9 @@ class Process:
     def serves(self):
         return self.ready and self.is_voter and self.has_quorum
 
+    def is_hashing(self, now):
+        return any(who is self and now < until for who, _, until in self.raft.hashed)
+
 
 class Raft:
     """Every process that uses one pair of ports, whichever cluster it belongs to.
@@ -140,6 +143,8 @@ class Raft:
         self.processes = {}
         self.alarms = ()
         self.db_size = 20480
+        # How long a member takes to hash its data, and each one that has, from when until when.
+        self.hashing, self.hashed = 0, []
         # How long a blank member takes to receive the log.
         self.catch_up = 0.0
         self.elections = 0

@@ -158,7 +158,8 @@ class Troubles:
         """Empty if it is well, `silent` while its own instance exists, and else `missing`."""
         world, lineage = self.world, self.world.promises.lineages[etcd]
         if (process := world.process(slot, etcd)) and process.log.cluster_id == lineage.cluster_id:
-            if process.is_voter and (not process.serves or process.place in world.network.hidden):
+            serves = process.serves and not process.is_hashing(world.clock.now)
+            if process.is_voter and (not serves or process.place in world.network.hidden):
                 return "silent"
             return "" if process.is_voter else "missing"
         return "missing" if all(map(world.ec2.is_gone, self._hosts(slot, etcd))) else "silent"

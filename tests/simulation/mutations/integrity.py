@@ -10,6 +10,11 @@ guard(
     workflow("compare", "(found and found == before)", "found"),
 )
 guard(
+    "large members hash one at a time",
+    "hash_in_turn_and_nobody_hears",
+    planning("guards/comparison", "in members] if is_felt(roster)", "in members] if False"),
+)
+guard(
     "hashes compare only at one compaction",
     "since_different_compactions",
     planning("guards/comparison", "one.compacted == other.compacted and ", ""),

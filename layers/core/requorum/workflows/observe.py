@@ -26,7 +26,7 @@ from requorum.model.targets import TargetGroup
 from requorum.planning.draft import Draft
 from requorum.planning.facts.instances import track_instances
 from requorum.planning.facts.recall import unlisted_slots
-from requorum.planning.guards.comparison import minutes_apart, patience
+from requorum.planning.guards.comparison import is_felt, patience
 from requorum.planning.guards.signing import may_need_successor, witnesses
 from requorum.planning.state.names import record_keys
 from requorum.planning.state.roster import Roster
@@ -39,7 +39,7 @@ from requorum.workflows.zone_watch import ZoneWatch
 T = TypeVar("T")
 
 _SURVEY_PATIENCE = 3
-# The least, and the most, which is less than the time after which an idle run ends.
+# The least, and the most. The look at Kubernetes waits for it.
 _COMPARE_SECONDS = (4, 60)
 
 
@@ -213,7 +213,7 @@ class Observer:
         }
         seen = self.observe()
         # `status --watch` surveys every few seconds, which only a small database does not feel.
-        small = [name for name in config.etcd if minutes_apart(roster_of(seen, name)) == 1]
+        small = [name for name in config.etcd if not is_felt(roster_of(seen, name))]
         comparisons = {name: self._compare(seen, name, _SURVEY_PATIENCE) for name in small}
         further = ports.runtime.start(partial(self.further, seen))
         if wait([further], _SURVEY_PATIENCE).done:

@@ -129,7 +129,8 @@ class _Run:
 
     def _is_time_up(self) -> bool:
         idle = self._now() - max(self._progress_at, self._woken_at)
-        return self._now() >= self._deadline or (idle > _IDLE_LIMIT and not self._lease.woken)
+        is_needed = self._lease.woken or self._cache.may_have_stalled_a_member
+        return self._now() >= self._deadline or (idle > _IDLE_LIMIT and not is_needed)
 
     def _current(self, config: ClusterConfig | BadInput) -> ClusterConfig | BadInput:
         woken, self._lease.woken = self._lease.woken, False
@@ -173,7 +174,7 @@ class _Run:
 
     def _is_left_to_the_sweep(self, outcome: Outcome) -> bool:
         """A hold can last for days, and must not keep a function running for as long."""
-        if outcome.seen.awaits_zone:
+        if outcome.seen.awaits_zone or self._cache.may_have_stalled_a_member:
             return False
         if outcome.pace == "sweep":
             return True
@@ -224,7 +225,6 @@ class _Run:
         idle = began - self._progress_at
         fast = outcome.pace == "fast"
         until = began + (_within(0.03, idle / 4, 5) if fast else _within(1, idle / 2, 15))
-        until = min(until, max(outcome.retry_at, began + 0.03))
         at_work = not outcome.plan.whole and (fast or self._has_worked) and idle < _ETCD_FIRST
         mail = outcome.seen.mail
         lacking = set(self._awaited) if isinstance(mail, Unknown) else _lacking_an_api(mail)
@@ -233,6 +233,10 @@ class _Run:
             self._awaited.clear()
         self._awaited |= lacking
         further = self._cache.further
+        if self._cache.is_hashing and outcome.pace == "sweep":
+            # A look would only take the member that hashes for one that is down.
+            until = self._deadline
+        until = min(until, max(outcome.retry_at, began + 0.03))
         watching = self._has_worked or outcome.pace != "sweep"
         reports = _reports(mail)
         starters = Starters(self._ports, self._lease, config, outcome.seen) if fast else None

@@ -11,11 +11,11 @@ from requorum.model.comparison import Comparison, Digest
 from requorum.planning.state import State
 from requorum.planning.state.roster import Roster
 
-# Hashing reads the whole database, which clients feel, so a larger one is hashed less often.
+# A member serves no client while it hashes its whole database, so a larger one does it less often.
 _BYTES_A_MINUTE = 64 << 20
 _MOST_MINUTES = 32
 # Longer than the sweep's period, so that one sweep falls into it.
-_TURN_SECONDS = 75
+TURN_SECONDS = 75
 _HASHED_A_SECOND = 20 << 20
 
 
@@ -24,7 +24,7 @@ def _size(roster: Roster) -> int:
 
 
 def patience(roster: Roster, least: float, most: float) -> float:
-    """How long a comparison may take. A member that dies meanwhile uses up half of it."""
+    """How long one shift may take for two rounds. A member that dies meanwhile uses up half."""
     return min(least + _size(roster) / _HASHED_A_SECOND, most)
 
 
@@ -34,9 +34,20 @@ def minutes_apart(roster: Roster) -> int:
     return min(minutes, _MOST_MINUTES)
 
 
+def is_felt(roster: Roster) -> bool:
+    """Whether a member stands still for long enough that a client, or a probe, may notice."""
+    return minutes_apart(roster) > 1
+
+
+def shifts(roster: Roster) -> list[list[EtcdId]]:
+    """Who hashes together. The leader goes last, so it is spared if the time runs out."""
+    members = sorted(roster.healthy, key=lambda member: (member == roster.leader, member))
+    return [[member] for member in members] if is_felt(roster) else [members]
+
+
 def has_turn(cluster: str, roster: Roster, now: Time) -> bool:
     """By the clock alone: noting the last turn would cost a healthy sweep a write."""
-    return (now + zlib.crc32(cluster.encode())) % (60 * minutes_apart(roster)) < _TURN_SECONDS
+    return (now + zlib.crc32(cluster.encode())) % (60 * minutes_apart(roster)) < TURN_SECONDS
 
 
 def common_revision(revisions: Iterable[int]) -> int:

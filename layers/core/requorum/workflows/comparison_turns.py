@@ -1,0 +1,114 @@
+"""When a run has the members' data compared."""
+
+from collections.abc import Callable
+
+from requorum.model.base import Time
+from requorum.model.holds import HoldCode
+from requorum.model.ledger import Seat
+from requorum.model.observation import Answer, Observation
+from requorum.planning.guards.comparison import TURN_SECONDS, has_turn, is_felt
+from requorum.workflows.observe import roster_of
+
+_BETWEEN_COMPARISONS = 30
+# A member that is still down so long after a comparison began is not taken to be hashing.
+_LONGEST_HASH = 600
+
+
+class ComparisonTurns:
+    """Its sets hold the names of etcd clusters."""
+
+    def __init__(self) -> None:
+        self._compared_at: dict[str, Time] = {}
+        # Those that had a member down, and the requests that have had their comparison.
+        self._shaken: set[str] = set()
+        self._heard: set[str] = set()
+        # Those that have a member joining, and of these the ones whose voters have been compared.
+        self._growing: set[str] = set()
+        self._vouched_for: set[str] = set()
+        # Those in which a member that seems down may only be hashing for this run.
+        self._stalled: set[str] = set()
+        # A run that ended before this would leave the next one such a member, but not the reason.
+        self.stalled_until: Time = 0
+        # Whether the last comparison that was begun is one that stalls a member.
+        self.is_felt = False
+
+    def see(self, seen: Observation, *, while_hashing: bool) -> None:
+        growing = _with_a_seat(seen, _is_joining)
+        growing |= {etcd for etcd in seen.etcd if roster_of(seen, etcd).learners}
+        self._shaken |= self._growing - growing
+        self._growing, self._vouched_for = growing, self._vouched_for & growing
+        self.stalled_until = 0
+        for etcd, record in seen.stored.ledger_or_empty.etcd.items():
+            down = [seat for seat in record.seats.values() if _is_down(seat)]
+            for seat in down:
+                # Or each comparison would be the reason for the next.
+                if self._may_be_hashing(seen, etcd, seat):
+                    self.stalled_until = self._compared_at[etcd] + _LONGEST_HASH
+                else:
+                    self._shaken.add(etcd)
+            is_well = etcd in seen.etcd and roster_of(seen, etcd).all_healthy and not down
+            if is_well and not while_hashing:
+                self._stalled.discard(etcd)
+
+    def _may_be_hashing(self, seen: Observation, etcd: str, seat: Seat) -> bool:
+        if etcd not in self._stalled & seen.etcd.keys():
+            return False
+        probe = seen.etcd[etcd].probes.get(seat.holder or "")
+        listens = isinstance(probe, Answer) or (probe is not None and probe.kind == "timeout")
+        return listens and (seat.down_since or 0) >= self._compared_at[etcd]
+
+    def take(self, cluster: str, seen: Observation, now: Time) -> list[str]:
+        """Those that are to be compared now."""
+        due = [etcd for etcd in seen.etcd if self._is_due(cluster, seen, etcd, now)]
+        self._compared_at |= dict.fromkeys(due, now)
+        self._shaken -= {etcd for etcd in due if roster_of(seen, etcd).all_healthy}
+        self._heard.update(_looks_asked_for(seen))
+        felt = {etcd for etcd in due if is_felt(roster_of(seen, etcd))}
+        self._stalled, self.is_felt = self._stalled | felt, bool(felt)
+        return due
+
+    def note_outcomes(self, seen: Observation) -> None:
+        for etcd, view in seen.etcd.items():
+            if view.comparison and len(view.comparison.known) == len(view.comparison.digests):
+                self._vouched_for |= {etcd} & self._growing
+
+    def _is_due(self, cluster: str, seen: Observation, etcd: str, now: Time) -> bool:
+        roster, since = roster_of(seen, etcd), now - self._compared_at.get(etcd, 0)
+        # A database changes behind etcd's back mostly while its member is down.
+        if (etcd in self._shaken and roster.all_healthy) or _looks_asked_for(seen) - self._heard:
+            return True
+        if since < _BETWEEN_COMPARISONS:
+            return False
+        # A joiner could copy a wrong database, and then outvote the right one. Once is enough,
+        # as hashing slows the voter that sends it.
+        if etcd in self._growing - self._vouched_for or _is_unrecorded(seen):
+            return True
+        return has_turn(cluster, roster, now) and not (is_felt(roster) and since < TURN_SECONDS)
+
+
+def _is_joining(seat: Seat) -> bool:
+    return seat.joining or seat.learner
+
+
+def _is_down(seat: Seat) -> bool:
+    return bool(seat.member_id and seat.down_since) and not _is_joining(seat)
+
+
+def _with_a_seat(seen: Observation, fits: Callable[[Seat], object]) -> set[str]:
+    return {
+        etcd
+        for etcd, record in seen.stored.ledger_or_empty.etcd.items()
+        if any(seat.member_id and fits(seat) for seat in record.seats.values())
+    }
+
+
+def _is_unrecorded(seen: Observation) -> bool:
+    """A pause keeps a finding out of the ledger, and its hold would clear until the next turn."""
+    records = seen.stored.ledger_or_empty.etcd.values()
+    recorded = any(r.split or any(seat.differs for seat in r.seats.values()) for r in records)
+    held = HoldCode.DATA_DIFFERS in seen.stored.standing.holds.values()
+    return bool(seen.stored.pause) and held and not recorded
+
+
+def _looks_asked_for(seen: Observation) -> set[str]:
+    return {request.id for request in seen.stored.requests if request.action == "repair"}
