@@ -26,6 +26,56 @@ def test_a_survivor_makes_its_copy_while_the_replacements_boot_and_founds_nothin
     assert restores(world) and world.lost_writes() == 0
 
 
+def slow_agents(world):
+    """The replacements run at once, and their agents only when the result is called."""
+    old = set(world.machines)
+    world.run_until(lambda: len(world.machines) == len(old) + 2)
+    world.run_until(lambda: all(i in world.agents for i in world.machines.keys() - old))
+    new = [world.agents[i] for i in world.machines.keys() - old]
+    for agent in new:
+        agent.kill()
+    return lambda: [agent.start() for agent in new]
+
+
+def test_the_lost_slots_have_new_volumes_by_the_time_that_their_agents_run():
+    world = World.healthy()
+    world.terminate("b", "c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+
+    world.run_until(lambda: len(world.steps("compute.AttachVolume")) == 2, within=25)
+    assert not restores(world)
+
+    start_agents()
+    world.run_until_healthy()
+    assert (len(world.steps("compute.CreateVolume")), world.lost_writes()) == (2, 0)
+
+
+@pytest.mark.parametrize("then", ["goes on", "is aborted"])
+def test_a_volume_that_shows_again_is_used_although_its_slot_has_a_new_one(then):
+    world = World.healthy(zones=1)
+    own, read = world.volume_id("b"), world.ec2.read_volumes
+    omitted = {own}
+    world.ec2.read_volumes = lambda *asked: {
+        name: volume for name, volume in read(*asked).items() if name not in omitted
+    }
+    world.terminate("b")
+    world.terminate("c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+    world.run_until(lambda: len(world.steps("compute.AttachVolume")) == 2, within=25)
+
+    omitted.clear()
+    if then == "is aborted":
+        world.request("abort")
+    world.run(5)
+    start_agents()
+    world.run_until_healthy()
+
+    assert (world.volume_id("b"), world.lost_writes()) == (own, 0)
+    assert restores(world) == (then == "goes on")
+
+
 @pytest.mark.parametrize("seconds", [20, 21, 22, 33])
 def test_a_learner_that_was_long_silent_is_promoted_as_soon_as_it_answers(seconds):
     world = World.healthy()

@@ -48,6 +48,24 @@ def test_the_warm_pool_and_the_limits_of_hooks_are_read_when_they_matter(aws, sc
     assert seen.hook_limits == {"30": 3000, "7200": 48 * 3600}
 
 
+def test_hooks_that_are_read_ahead_are_fresh_and_fail_only_a_read_that_needs_them(aws, scaling):
+    def limits_while(state):
+        instance = {"InstanceId": "i-1", "LifecycleState": state, "AvailabilityZone": "z"}
+        group = {"AutoScalingGroupName": "masters", "Instances": [instance]}
+        group |= {"DesiredCapacity": 1, "MinSize": 1, "MaxSize": 1}
+        aws.answer("DescribeAutoScalingGroups", {"AutoScalingGroups": [group]})
+        return scaling.groups(["masters"])["masters"].hook_limits
+
+    for seconds in (30, 60):
+        hooks = [{"LifecycleHookName": "launch", "HeartbeatTimeout": seconds}]
+        aws.answer("DescribeLifecycleHooks", {"LifecycleHooks": hooks})
+        assert limits_while("Pending:Wait") == {"launch": 100 * seconds}
+
+    aws.fail("DescribeLifecycleHooks", "Throttling")
+    assert [limits_while("InService"), limits_while("InService")] == [None, None]
+    assert len(aws.made("DescribeLifecycleHooks")) == 3
+
+
 @pytest.mark.parametrize(
     ("step", "call"),
     [(CompleteHook, "CompleteLifecycleAction"), (Heartbeat, "RecordLifecycleActionHeartbeat")],

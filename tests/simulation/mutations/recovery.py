@@ -169,3 +169,8 @@ guard(
     "whose_removal_never_went_through",
     planning("guards/resume_or_replace", " and not (agreed or in_place)", ""),
 )
+guard(
+    "a volume that shows again is read before the cluster is founded",
+    "shows_again_is_used_although",
+    planning("recovery/restoring", "undoing.seek_needed_volumes(draft, etcd)", "pass"),
+)

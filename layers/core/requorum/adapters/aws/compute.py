@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MAX_FILTER_VALUES = 200
 _MOST_TOKENS = 3
+_AT_ONCE = 6
 _MOVED_ON = (
     "VolumeInUse", "IncorrectState", "IncorrectInstanceState", "InvalidAttachment.NotFound",
     "InvalidVolume.NotFound", "InvalidInstanceID.NotFound", "already in use",
@@ -92,12 +93,17 @@ class Ec2:
         self, patterns: Sequence[Mapping[str, str]], ids: Collection[str]
     ) -> dict[str, Volume]:
         found = self._volumes(Filters=_covering(patterns)) if patterns else {}
-        for volume_id in sorted(set(ids) - found.keys()):
-            try:
-                found |= self._volumes(VolumeIds=[volume_id])
-            except Conflict:
-                continue
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            for part in pool.map(self._volume_by_id, sorted(set(ids) - found.keys())):
+                found |= part
         return found
+
+    def _volume_by_id(self, volume_id: str) -> dict[str, Volume]:
+        """One ID that EC2 does not know would fail a call for several."""
+        try:
+            return self._volumes(VolumeIds=[volume_id])
+        except Conflict:
+            return {}
 
     def _volumes(self, **query: Any) -> dict[str, Volume]:
         with translated("read the volumes", "InvalidVolume.NotFound"):

@@ -1,7 +1,9 @@
 """Auto Scaling."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from requorum.adapters.aws.clients import Clients, translated
@@ -45,17 +47,28 @@ def listed_in(clients: Clients, group: "AutoScalingGroupTypeDef") -> list["Insta
 class AutoScaling:
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
+        # The groups in which an instance was waiting when they were last read.
+        self._waiting: set[str] = set()
 
     def groups(self, names: Collection[str]) -> dict[str, Group]:
         # With no names, the call lists every group in the account.
         if not names:
             return {}
-        with translated("read the groups"):
-            found = described(self._clients, names)
-            return {raw["AutoScalingGroupName"]: self._group(raw) for raw in found}
+        likely = self._waiting.intersection(names)
+        self._waiting -= likely
+        with translated("read the groups"), ThreadPoolExecutor(len(names)) as pool:
+            # Their hooks will most likely be needed again, so they are read side by side.
+            ahead = {name: pool.submit(self._hook_limits, name).result for name in likely}
+            found = {}
+            for raw in described(self._clients, names):
+                name = raw["AutoScalingGroupName"]
+                found[name] = self._group(raw, ahead.get(name, partial(self._hook_limits, name)))
+        self._waiting |= {name for name, group in found.items() if group.hook_limits is not None}
+        return found
 
-    def _group(self, raw: "AutoScalingGroupTypeDef") -> Group:
-        name = raw["AutoScalingGroupName"]
+    def _group(
+        self, raw: "AutoScalingGroupTypeDef", hook_limits: Callable[[], dict[str, float]]
+    ) -> Group:
         instances = {
             instance["InstanceId"]: GroupInstance(
                 lifecycle=instance["LifecycleState"],
@@ -67,12 +80,12 @@ class AutoScaling:
         }
         waiting = any(instance.lifecycle.endswith(":Wait") for instance in instances.values())
         return Group(
-            name=name,
+            name=raw["AutoScalingGroupName"],
             instances=instances,
             desired=raw["DesiredCapacity"],
             min_size=raw["MinSize"],
             max_size=raw["MaxSize"],
-            hook_limits=self._hook_limits(name) if waiting else None,
+            hook_limits=hook_limits() if waiting else None,
         )
 
     def _hook_limits(self, group: str) -> dict[str, float]:

@@ -33,6 +33,19 @@ def needed_volume(state: State, etcd: str, slot: str) -> str | None:
     return None if seat.discard and state.is_vacated(etcd, slot) else seat.ran_on
 
 
+def may_prepare_another(state: State, etcd: str, slot: str) -> bool:
+    """While a survivor makes its copy, a seat whose volume EC2 does not list gets one to join on.
+
+    Its own is still asked for, and is read first if it shows before the cluster is founded.
+    """
+    seat, recovery = state.seat(etcd, slot), state.record(etcd).recovery
+    attempt = recovery.attempt if recovery and not (recovery.checking or recovery.ending) else None
+    if attempt is None or attempt.from_snapshot or attempt.slot == slot or not state.sees_volumes:
+        return False
+    is_unlisted = seat.ran_on is not None and seat.ran_on not in state.volumes
+    return is_unlisted and state.is_gone(seat.holder) and not is_root_disk(seat.ran_on or "")
+
+
 def is_written_off(state: State, etcd: str, slot: str) -> bool:
     """A member that is to be removed may vote until it is, so its data can be the best left."""
     seat, recovery = state.seat(etcd, slot), state.record(etcd).recovery

@@ -53,6 +53,7 @@ class Restoring:
         else:
             self._keep(attempts.review(draft, etcd, self.recovery))
             attempts.remember_damage(draft, etcd, self.recovery)
+            undoing.seek_needed_volumes(draft, etcd)
             self._go_on()
 
     def _go_on(self) -> None:

@@ -6,6 +6,7 @@ from requorum.model.mail import Data, Duty
 from requorum.planning.draft import Draft
 from requorum.planning.facts.members import clear_member
 from requorum.planning.guards import aborting, agreement, versions
+from requorum.planning.guards.resume_or_replace import may_prepare_another, needed_volume
 from requorum.planning.state import State
 
 # Long enough for a failed alert to be sent again, and for a CLI that follows to see it.
@@ -39,10 +40,22 @@ def seek_own_volumes(draft: Draft, etcd: str) -> None:
     """Undo what followed from letting the slots take any volume."""
     for slot, seat in draft.record(etcd).seats.items():
         if seat.ran_on and not seat.removing and seat.volume_id != seat.ran_on:
-            draft.set_seat(
-                etcd, slot, volume_id=seat.ran_on, volume_missing_since=None, attaching=None,
-                creating=None,
-            )  # fmt: skip
+            _seek_own_volume(draft, etcd, slot)
+
+
+def seek_needed_volumes(draft: Draft, etcd: str) -> None:
+    """Undo what followed from `may_prepare_another`, where that holds no more."""
+    for slot, seat in draft.record(etcd).seats.items():
+        needed = None if seat.removing else needed_volume(draft, etcd, slot)
+        if needed not in (None, seat.volume_id) and not may_prepare_another(draft, etcd, slot):
+            _seek_own_volume(draft, etcd, slot)
+
+
+def _seek_own_volume(draft: Draft, etcd: str, slot: str) -> None:
+    own = draft.seat(etcd, slot).ran_on
+    draft.set_seat(
+        etcd, slot, volume_id=own, volume_missing_since=None, attaching=None, creating=None
+    )
 
 
 def give_notice(draft: Draft, etcd: str, text: str | None, *, quiet: bool = False) -> None:

@@ -10,6 +10,7 @@ from requorum.planning.draft import Draft
 from requorum.planning.guards.resume_or_replace import (
     is_held_too_long,
     is_volume_lost,
+    may_prepare_another,
     needed_volume,
     why_foreign,
 )
@@ -42,6 +43,8 @@ def _takes_any(state: State, etcd: str, slot: str) -> bool:
     seat, recovery = state.seat(etcd, slot), state.record(etcd).recovery
     if recovery and (recovery.snapshot_key or recovery.volume_id):
         return needed_volume(state, etcd, slot) is None
+    if may_prepare_another(state, etcd, slot):
+        return True
     return seat.member_id is None or bool(seat.removing) or (seat.joining and not seat.volume_id)
 
 
