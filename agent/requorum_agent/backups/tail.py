@@ -11,7 +11,7 @@ from requorum_agent.data.frames import Damaged, Segment
 
 # About what Python needs for an entry beside its request.
 _OVERHEAD = 100
-_LEAST_READ, _MOST_READ = 4096, 1 << 20
+_LEAST_READ, _MOST_READ = 4096, 256 << 10
 
 
 class Tail:
@@ -64,7 +64,9 @@ class Tail:
             for record in segment.records():
                 self._segment, self._offset, self._crc = path, segment.offset, segment.crc
                 yield record
-            if segment.offset == offset and segment.next_size() <= window:
+            is_at_the_end = segment.offset + segment.next_size() <= offset + window
+            # The end of a complete one gets a window of its own, in which all must be zeros.
+            if is_at_the_end and (segment.offset == offset or not is_complete):
                 break
             offset, window = segment.offset, max(min(4 * window, _MOST_READ), segment.next_size())
         if is_complete and not segment.ends_cleanly():
