@@ -7,11 +7,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from statistics import quantiles
 from typing import NamedTuple
 
-from benchmarks import database, memory, snapshot, stopwatch, trace
-from benchmarks.figures import Figure, bounded, compared, long_runs
+from benchmarks import database, memory, processor, snapshot, stopwatch, trace
+from benchmarks.figures import Figure, bounded, compared, long_runs, stated
 from benchmarks.objects import RATE
 from benchmarks.repair import installed_agent
 from requorum.model import changes
@@ -34,12 +35,15 @@ class _Write(NamedTuple):
 def measure() -> Iterator[Figure]:
     slowest: dict[bool, list[float]] = {False: [], True: []}
     most: dict[bool, list[float]] = {False: [], True: []}
+    shares: dict[bool, list[float]] = {False: [], True: []}
     lags = []
     options = {**database.options(), **stopwatch.BUILT}
     with installed_agent() as python, Sandbox(agent_python=python, **options) as sandbox:
         # A file that is still growing would slow the first side.
         _write(sandbox, 2 * _FLAT_OUT, 0)
-        for is_on in (False, True) * long_runs():
+        # Each side goes first in turn, as the machine's speed drifts. The last one has backup on.
+        pairs = [(run % 2 == 1, run % 2 == 0) for run in reversed(range(long_runs()))]
+        for is_on in chain(*pairs):
             _switch(sandbox, is_on)
             with trace.profiled():
                 began, steady = time.time(), _write(sandbox, _STEADY, RATE)
@@ -49,7 +53,12 @@ def measure() -> Iterator[Figure]:
             lags += [_longest_lag(sandbox, steady)] if is_on else []
             if trace.is_on:
                 _show_the_slowest(sandbox, steady)
-            most[is_on].append(len(_write(sandbox, _FLAT_OUT, 0)) / _FLAT_OUT)
+            with processor.metered() as meter:
+                most[is_on].append(len(_write(sandbox, _FLAT_OUT, 0)) / _FLAT_OUT)
+                used = meter.read()
+            shares[is_on].append(
+                100 * (used[processor.AGENTS] + used[processor.AWS]) / used.total()
+            )
             print(
                 f"  {is_on=}: {slowest[is_on][-1]:.1f} ms, {most[is_on][-1]:.0f}/s", file=sys.stderr
             )
@@ -63,6 +72,10 @@ def measure() -> Iterator[Figure]:
     )
     rate = compared(f"{name}: most writes a second", "1/s", most[True], most[False], 1)
     yield rate.but(target="at least 0.95x", met=(rate.ratio or 0) >= 0.95)
+    # Unlike those two, it does not vary with the machine's speed.
+    yield stated(
+        f"{name}: agents' and AWS's share of the processor then", "%", shares[True], shares[False]
+    )
     yield bounded(f"{name}: the agent at rest afterwards", "MB", [max(resting)], 80)
 
 

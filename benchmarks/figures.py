@@ -56,6 +56,10 @@ def stated(name: str, unit: str, values: Iterable[float], baselines: Iterable[fl
     return Figure(name, unit, median(values), median(baselines), "", None)
 
 
+def noted(name: str, unit: str, values: Iterable[float]) -> Figure:
+    return Figure(name, unit, median(values), None, "", None)
+
+
 def bounded(name: str, unit: str, values: Iterable[float], most: float) -> Figure:
     value = median(values)
     return Figure(name, unit, value, None, f"at most {most:g}", value <= most)

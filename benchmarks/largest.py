@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from benchmarks import database, stopwatch, volumes
+from benchmarks import database, stalls, stopwatch, volumes
 from benchmarks.figures import Figure, bounded
 from benchmarks.losses import FROM_SNAPSHOT, FROM_SURVIVOR, REPLACE, RESUME, Losses
 from benchmarks.repair import installed_agent
@@ -35,6 +35,7 @@ def measure() -> Iterator[Figure]:
                 run = losses.by_requorum(way, swept)
                 yield bounded(f"{way} at 8 GB", "s", [run.seconds], Timers().start_wait)
                 yield bounded("the agent at rest after it", "MB", [run.agent_at_rest], 80)
+        yield from stalls.of_a_snapshot(sandbox, "8 GB")
         journal = sandbox.journal()
         holds = [e for e in journal if e.kind == "hold" and e.code != "quorum-lost"]
         yield bounded("holds at 8 GB, other than quorum-lost", "holds", [len(holds)], 0)

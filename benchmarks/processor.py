@@ -3,10 +3,14 @@
 import os
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-EVERY = 0.2
+from benchmarks import stopwatch
+
+AGENTS, AWS = "agents", "AWS and the stopwatch"
+_EVERY = 0.2
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 _FUNCTION = re.compile(rb"AWS_LAMBDA_FUNCTION_NAME=requorum-([\w-]+)")
 
@@ -29,6 +33,13 @@ class Meter:
         self._last = self._last | _sample()
 
 
+@contextmanager
+def metered() -> Iterator[Meter]:
+    meter = Meter()
+    with stopwatch.every(_EVERY, meter.sample):
+        yield meter
+
+
 def _sample() -> dict[int, tuple[str, int]]:
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
@@ -40,10 +51,10 @@ def _sample() -> dict[int, tuple[str, int]]:
 
 def _name(process: Path, program: str) -> str:
     if int(process.name) == os.getpid():
-        return "AWS and the stopwatch"
+        return AWS
     if not program.startswith("python"):
         return program
     if b"benchmarks.writer" in (process / "cmdline").read_bytes():
         return "the writer"
     function = _FUNCTION.search((process / "environ").read_bytes())
-    return function[1].decode() if function else "agents"
+    return function[1].decode() if function else AGENTS

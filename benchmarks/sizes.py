@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from statistics import median
 
-from benchmarks import database, delays, snapshot, stopwatch
+from benchmarks import database, delays, snapshot, stalls, stopwatch
 from benchmarks.figures import Figure, bounded, compared, long_runs, stated
 from benchmarks.losses import FROM_SNAPSHOT, FROM_SURVIVOR, WAYS, Losses, Run, hand_over
 from benchmarks.repair import installed_agent
@@ -27,6 +27,7 @@ class _AtSize:
     theirs: Runs = field(default_factory=lambda: defaultdict(list))
     snapshots: list[float] = field(default_factory=list)
     saves: list[float] = field(default_factory=list)
+    stalls: list[Figure] = field(default_factory=list)
     # The peak of each function, in MB.
     functions: dict[str, float] = field(default_factory=dict)
 
@@ -46,12 +47,15 @@ def measure() -> Iterator[Figure]:
         yield compared(f"{way}: 2 GB against 200 MB", "s", next(times), next(times), LARGE / SMALL)
     yield compared("snapshot at 2 GB, with its check", "s", large.snapshots, large.saves, 1)
     yield bounded("snapshot of 8 GB, at that rate", "s", [4 * median(large.snapshots)], 900)
+    yield from large.stalls
     yield from _memory(small, large)
 
 
 def _at(megabytes: int) -> _AtSize:
     found, options = _AtSize(), {**database.options(), **stopwatch.BUILT}
-    cases = [(way, slow) for slow in (False, True) for way in WAYS for _ in range(long_runs())]
+    # A restore leaves a short log, so the recoveries go first: then both sides resume on the like.
+    ways = sorted(WAYS, key=lambda way: way not in (FROM_SURVIVOR, FROM_SNAPSHOT))
+    cases = [(way, slow) for slow in (False, True) for way in ways for _ in range(long_runs())]
     with installed_agent() as python, Sandbox(agent_python=python, **options) as sandbox:
         # Until then requorum would wait for resolvers to forget that the names did not exist.
         named_at = time.time() + Timers().name_wait
@@ -59,6 +63,8 @@ def _at(megabytes: int) -> _AtSize:
         # The first one also brings the members' files into memory, for both sides.
         losses = Losses(sandbox, keys, snapshot.take(sandbox))
         found.snapshots, found.saves = snapshot.beside_etcdctl(sandbox, losses.snapshot)
+        found.stalls = list(stalls.of_a_snapshot(sandbox, _NAMES[megabytes]))
+        snapshot.thin_out(sandbox, losses.snapshot)
         sandbox.configure(timers=None)
         time.sleep(max(named_at - time.time(), 0))
         around: dict[bool, Callable[[], stopwatch.Span]] = {

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
-from benchmarks import stopwatch
-from benchmarks.processor import EVERY, Meter
+from benchmarks.processor import Meter, metered
 from requorum_sandbox.sandbox import Sandbox
 
 is_on = False
@@ -24,8 +23,7 @@ def profiled() -> Iterator[None]:
     """Meanwhile `show` also says who has used the processor."""
     with ExitStack() as stack:
         if is_on:
-            _meters.append(meter := Meter())
-            stack.enter_context(stopwatch.every(EVERY, meter.sample))
+            _meters.append(stack.enter_context(metered()))
             stack.callback(_meters.pop)
         yield
 
