@@ -54,7 +54,9 @@ def _name(process: Path, program: str) -> str:
         return AWS
     if not program.startswith("python"):
         return program
-    if b"benchmarks.writer" in (process / "cmdline").read_bytes():
+    if not (command := (process / "cmdline").read_bytes()):
+        raise ProcessLookupError("it is ending, and its last sample stands")
+    if b"benchmarks.writer" in command:
         return "the writer"
     function = _FUNCTION.search((process / "environ").read_bytes())
     return function[1].decode() if function else AGENTS

@@ -1,10 +1,15 @@
 """A member whose data is not the others'."""
 
-from itertools import pairwise
+from itertools import count, pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from requorum.model.holds import HoldCode
+from requorum.planning.draft import Draft
+from requorum.workflows.observe import Observer
+from requorum.workflows.rehearsing import witness
+from tests.simulation.model.invocation import Invocation
 from tests.simulation.model.world import World
 
 OPTED_IN = {"upkeep": {"replace_differing": True}}
@@ -272,13 +277,60 @@ def test_a_hash_that_outlasts_its_call_brings_on_no_other(seconds):
     assert (len(hashed), world.holds) == (1, set())
 
 
-def test_members_that_hash_in_turn_have_time_to_confirm_a_difference():
-    world, _ = slow_to_hash(25)
-    odd = followers(world)[0]
+def test_nor_does_it_while_a_hold_ends_every_run_early():
+    world = large()
+    corrupt(world, followers(world)[0])
+    world.wake(request_id="asked")
+    world.run_until_held(HoldCode.DATA_DIFFERS)
+    world.rafts["main"].hashing = 40
+    world.run(50 * 60)
+    assert len(world.rafts["main"].hashed) == 1
+
+
+@pytest.mark.parametrize("slots", [3, 5])
+def test_members_that_hash_in_turn_have_time_to_confirm_a_difference(slots):
+    world, _ = slow_to_hash(25, slots=slots)
+    odd = world.leader()
     corrupt(world, odd)
     world.wake(request_id="asked")
-    world.run_until_held(HoldCode.DATA_DIFFERS, within=170)
+    world.run_until_held(HoldCode.DATA_DIFFERS, within=slots * 55)
     assert marked(world) == {odd}
+
+
+def test_a_compaction_between_two_members_hashes_does_not_undo_a_difference():
+    world = large()
+    odd, digest, asked = followers(world)[0], world.etcd.digest, count(1)
+    corrupt(world, odd)
+    # The leader, which hashes last, is the first to have it in the second round.
+    world.etcd.digest = lambda *given: digest(*given).but(compacted=int(next(asked) >= 6))
+    world.wake(request_id="asked")
+    world.run_until_held(HoldCode.DATA_DIFFERS, within=20)
+    assert marked(world) == {odd}
+
+
+def test_kubernetes_is_looked_at_while_the_members_hash():
+    world, hashed = slow_to_hash(25, mode="kubeadm")
+    world.run_until(lambda: hashed, within=33 * 60)
+    before = len(world.calls)
+    world.wake()
+    world.run(10)
+    assert "kubernetes.view" in [name for _, name, _ in world.calls[before:]]
+
+
+def test_a_rehearsal_too_has_large_members_hash_in_turn():
+    world, hashed = slow_to_hash(4)
+    ports, found = Invocation(world, world.clock.now + 120).ports(), []
+
+    def ask():
+        state = Draft(world.file, Observer(ports, world.file).observe(), world.clock.now)
+        member = next(iter(state.roster("main").answers.values()))
+        backup = SimpleNamespace(etcd="main", **vars(member))
+        found.append(witness(ports, state, backup))
+
+    world.clock.spawn(ask)
+    world.run_until(lambda: found)
+    assert found[0] and len(hashed) == 3
+    assert all(one[2] <= later[1] for one, later in pairwise(hashed))
 
 
 def test_a_member_that_is_lost_during_a_comparison_is_compared_when_it_is_back():

@@ -28,13 +28,9 @@ def test_a_survivor_makes_its_copy_while_the_replacements_boot_and_founds_nothin
 
 def slow_agents(world):
     """The replacements run at once, and their agents only when the result is called."""
-    old = set(world.machines)
+    old, world.agents_start = set(world.machines), False
     world.run_until(lambda: len(world.machines) == len(old) + 2)
-    world.run_until(lambda: all(i in world.agents for i in world.machines.keys() - old))
-    new = [world.agents[i] for i in world.machines.keys() - old]
-    for agent in new:
-        agent.kill()
-    return lambda: [agent.start() for agent in new]
+    return lambda: [world.agents[i].start() for i in sorted(world.machines.keys() - old)]
 
 
 def test_the_lost_slots_have_new_volumes_by_the_time_that_their_agents_run():
@@ -51,24 +47,70 @@ def test_the_lost_slots_have_new_volumes_by_the_time_that_their_agents_run():
     assert (len(world.steps("compute.CreateVolume")), world.lost_writes()) == (2, 0)
 
 
-@pytest.mark.parametrize("then", ["goes on", "is aborted"])
-def test_a_volume_that_shows_again_is_used_although_its_slot_has_a_new_one(then):
-    world = World.healthy(zones=1)
-    own, read = world.volume_id("b"), world.ec2.read_volumes
-    omitted = {own}
+def omitting(world, *volume_ids):
+    omitted, read = set(volume_ids), world.ec2.read_volumes
     world.ec2.read_volumes = lambda *asked: {
         name: volume for name, volume in read(*asked).items() if name not in omitted
     }
+    return omitted
+
+
+def test_a_volume_that_an_agent_has_been_given_is_kept_when_ec2_omits_it():
+    world = World.healthy(zones=1)
+    own = world.volume_id("b")
+    omitted = omitting(world, own)
     world.terminate("b")
     world.terminate("c", lose_volume=True)
     start_agents = slow_agents(world)
     world.recover()
+    world.run_until(lambda: world.steps("agent.restorer.prepare"))
+    omitted.clear()
+    world.run(10)
+
+    omitted.add(own)
+    world.wake()
+    world.run(10)
+
+    assert (world.ledger.etcd["main"].seats["b"].volume_id, restores(world)) == (own, 0)
+    omitted.clear()
+    start_agents()
+    world.run_until_healthy()
+
+
+def test_a_volume_is_not_proved_gone_sooner_because_its_slot_has_a_new_one():
+    world = World.healthy(zones=1)
+    world.terminate("b", "c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+    world.run_until(lambda: world.steps("agent.restorer.prepare"))
+    before = world.ledger.etcd["main"].seats["b"]
+
     world.run_until(lambda: len(world.steps("compute.AttachVolume")) == 2, within=25)
+
+    after = world.ledger.etcd["main"].seats["b"]
+    assert after.volume_id != after.ran_on
+    assert after.volume_missing_since == before.volume_missing_since is not None
+    start_agents()
+    world.run_until_healthy()
+
+
+@pytest.mark.parametrize("then", ["goes on", "is aborted"])
+def test_a_volume_that_shows_again_is_used_although_its_slot_has_a_new_one(then):
+    world = World.healthy(zones=1)
+    own = world.volume_id("b")
+    omitted = omitting(world, own)
+    world.terminate("b")
+    world.terminate("c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+    world.run(10)
+    assert len(world.steps("compute.AttachVolume")) == 2
 
     omitted.clear()
     if then == "is aborted":
         world.request("abort")
-    world.run(5)
+    world.run(10)
+    assert world.ledger.etcd["main"].seats["b"].volume_id == own
     start_agents()
     world.run_until_healthy()
 

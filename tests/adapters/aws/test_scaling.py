@@ -3,6 +3,7 @@ import pytest
 from requorum.adapters.aws.scaling import AutoScaling
 from requorum.model.errors import Conflict, Refused, Unavailable
 from requorum.model.steps import CompleteHook, GrowGroup, Heartbeat, Protect, TerminateInstance
+from requorum_sandbox.waiting import wait_for
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_hooks_that_are_read_ahead_are_fresh_and_fail_only_a_read_that_needs_the
 
     aws.fail("DescribeLifecycleHooks", "Throttling")
     assert [limits_while("InService"), limits_while("InService")] == [None, None]
-    assert len(aws.made("DescribeLifecycleHooks")) == 3
+    wait_for(lambda: len(aws.made("DescribeLifecycleHooks")) == 3, "one call for nothing")
 
 
 @pytest.mark.parametrize(

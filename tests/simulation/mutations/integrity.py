@@ -10,6 +10,16 @@ guard(
     workflow("compare", "(found and found == before)", "found"),
 )
 guard(
+    "a round that met a compaction undoes no difference",
+    "compaction_between_two_members_hashes",
+    never(workflow, "compare", "met_a_compaction(comparison)"),
+)
+guard(
+    "a run outlasts the hash that it began",
+    "hold_ends_every_run_early",
+    never(workflow, "observation_cache", "self._ports.runtime.now() < self._turns.stalled_until"),
+)
+guard(
     "large members hash one at a time",
     "hash_in_turn_and_nobody_hears",
     planning("guards/comparison", "in members] if is_felt(roster)", "in members] if False"),

@@ -174,3 +174,13 @@ guard(
     "shows_again_is_used_although",
     planning("recovery/restoring", "undoing.seek_needed_volumes(draft, etcd)", "pass"),
 )
+guard(
+    "a volume that an agent has is not given up for a new one",
+    "agent_has_been_given_is_kept",
+    planning("guards/resume_or_replace", "one.volume_id != seat.ran_on", "True"),
+)
+guard(
+    "a new volume does not end the timing of the lost one",
+    "not_proved_gone_sooner",
+    never(planning, "facts/seats", "may_prepare_another(draft, etcd, slot)"),
+)

@@ -1,6 +1,7 @@
 """Asking every healthy voter for its hash at one revision."""
 
 from functools import partial
+from math import inf
 
 from requorum.model.base import EtcdId, Time, Unknown
 from requorum.model.comparison import Comparison, Digest
@@ -10,6 +11,7 @@ from requorum.planning.guards.comparison import (
     common_revision,
     contradictions,
     is_unanimous,
+    met_a_compaction,
     shifts,
 )
 from requorum.planning.state.roster import Roster
@@ -18,29 +20,29 @@ from requorum.ports import Ports, or_unknown
 _ROUNDS = 3
 _PAUSE_SECONDS = 0.3
 _PROBE_SECONDS = 1
-# Further shifts get no further time, as a snapshot has to fit in after them.
-_MOST_SHIFTS = 3
 # A call may give up a little before its time is over.
 _NEARLY = 0.95
 _UNASKED = Unknown(cause="another member's hash took too long")
 
 
-def compare(ports: Ports, spec: EtcdConfig, roster: Roster, seconds: float) -> Comparison | None:
+def compare(
+    ports: Ports, spec: EtcdConfig, roster: Roster, seconds: float, in_all: float = inf
+) -> Comparison | None:
     """Within about `seconds` for each shift, and None without two voters to compare. Never raises.
 
-    A difference is reported only if two rounds in a row show it: one may have met a compaction.
+    A difference is reported only if a second round shows it: one may have met a compaction.
     """
     answers = [answer for answer in roster.answers.values() if answer.member_id in roster.healthy]
     if len(answers) < 2 or roster.cluster_id is None:
         return None
-    # Half of the time is kept for the round that has to confirm a difference.
-    runtime, half = ports.runtime, seconds * min(len(shifts(roster)), _MOST_SHIFTS) / 2
-    until = runtime.now() + 2 * half
     revision = common_revision(answer.revision for answer in answers)
+    # Half of the time is kept for the round that has to confirm a difference.
+    runtime, half = ports.runtime, min(seconds * len(shifts(roster, revision)), in_all) / 2
+    until = runtime.now() + 2 * half
     before: set[frozenset[EtcdId]] = set()
     for rounds_left in reversed(range(_ROUNDS)):
         ends = min(runtime.now() + half, until)
-        digests, timed_out = _round(ports, spec, roster, revision, seconds / 2, ends)
+        digests, timed_out = one_round(ports, spec, roster, revision, seconds / 2, ends)
         comparison = Comparison(cluster_id=roster.cluster_id, revision=revision, digests=digests)
         found = contradictions(comparison)
         if is_unanimous(comparison) or (found and found == before):
@@ -50,19 +52,20 @@ def compare(ports: Ports, spec: EtcdConfig, roster: Roster, seconds: float) -> C
         # A member that timed out is still hashing, and asking again would only add to its load.
         if not found and (timed_out or runtime.now() >= until - half):
             break
-        before = found
+        # It shows only some of the differences, which the next round would not repeat.
+        before = before if before and met_a_compaction(comparison) else found
         runtime.sleep(_PAUSE_SECONDS)
         revision = _present_revision(ports, spec, roster, until) or revision
     unconfirmed = Unknown(cause="a difference was seen once, and not confirmed")
     return comparison.but(digests=dict.fromkeys(digests, unconfirmed)) if found else comparison
 
 
-def _round(
+def one_round(
     ports: Ports, spec: EtcdConfig, roster: Roster, revision: int, seconds: float, until: Time
 ) -> tuple[dict[EtcdId, Digest | Unknown], bool]:
     """With whether a member has timed out. That one goes on hashing, so no other is asked."""
     digests: dict[EtcdId, Digest | Unknown] = dict.fromkeys(sorted(roster.healthy), _UNASKED)
-    for shift in shifts(roster):
+    for shift in shifts(roster, revision):
         began = ports.runtime.now()
         timeout = min(seconds, until - began)
         ask = partial(_digest, ports, spec, roster, revision=revision, timeout=timeout)

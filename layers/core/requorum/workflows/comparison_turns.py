@@ -1,6 +1,7 @@
 """When a run has the members' data compared."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from requorum.model.base import Time
 from requorum.model.holds import HoldCode
@@ -21,7 +22,7 @@ class ComparisonTurns:
         self._compared_at: dict[str, Time] = {}
         # Those that had a member down, and the requests that have had their comparison.
         self._shaken: set[str] = set()
-        self._heard: set[str] = set()
+        self._heard: dict[str, set[str]] = defaultdict(set)
         # Those that have a member joining, and of these the ones whose voters have been compared.
         self._growing: set[str] = set()
         self._vouched_for: set[str] = set()
@@ -29,45 +30,44 @@ class ComparisonTurns:
         self._stalled: set[str] = set()
         # A run that ended before this would leave the next one such a member, but not the reason.
         self.stalled_until: Time = 0
-        # Whether the last comparison that was begun is one that stalls a member.
-        self.is_felt = False
 
     def see(self, seen: Observation, *, while_hashing: bool) -> None:
         growing = _with_a_seat(seen, _is_joining)
         growing |= {etcd for etcd in seen.etcd if roster_of(seen, etcd).learners}
         self._shaken |= self._growing - growing
         self._growing, self._vouched_for = growing, self._vouched_for & growing
-        self.stalled_until = 0
         for etcd, record in seen.stored.ledger_or_empty.etcd.items():
             down = [seat for seat in record.seats.values() if _is_down(seat)]
-            for seat in down:
-                # Or each comparison would be the reason for the next.
-                if self._may_be_hashing(seen, etcd, seat):
-                    self.stalled_until = self._compared_at[etcd] + _LONGEST_HASH
-                else:
-                    self._shaken.add(etcd)
+            # Or each comparison would be the reason for the next.
+            if not all(self._may_be_hashing(seen, etcd, seat) for seat in down):
+                self._shaken.add(etcd)
             is_well = etcd in seen.etcd and roster_of(seen, etcd).all_healthy and not down
             if is_well and not while_hashing:
                 self._stalled.discard(etcd)
 
     def _may_be_hashing(self, seen: Observation, etcd: str, seat: Seat) -> bool:
-        if etcd not in self._stalled & seen.etcd.keys():
+        if etcd not in self._stalled & seen.etcd.keys() or not _is_down(seat):
             return False
         probe = seen.etcd[etcd].probes.get(seat.holder or "")
         listens = isinstance(probe, Answer) or (probe is not None and probe.kind == "timeout")
         return listens and (seat.down_since or 0) >= self._compared_at[etcd]
 
-    def take(self, cluster: str, seen: Observation, now: Time) -> list[str]:
+    def take(self, cluster: str, seen: Observation, etcds: Iterable[str], now: Time) -> list[str]:
         """Those that are to be compared now."""
-        due = [etcd for etcd in seen.etcd if self._is_due(cluster, seen, etcd, now)]
+        due = [etcd for etcd in etcds if self._is_due(cluster, seen, etcd, now)]
         self._compared_at |= dict.fromkeys(due, now)
         self._shaken -= {etcd for etcd in due if roster_of(seen, etcd).all_healthy}
-        self._heard.update(_looks_asked_for(seen))
-        felt = {etcd for etcd in due if is_felt(roster_of(seen, etcd))}
-        self._stalled, self.is_felt = self._stalled | felt, bool(felt)
+        for etcd in due:
+            self._heard[etcd] |= _looks_asked_for(seen)
+        self._stalled |= {etcd for etcd in due if is_felt(roster_of(seen, etcd))}
         return due
 
     def note_outcomes(self, seen: Observation) -> None:
+        """`seen` has the ledger as a plan left it, which may be the first to have a member down."""
+        self.stalled_until = 0
+        for etcd, record in seen.stored.ledger_or_empty.etcd.items():
+            if any(self._may_be_hashing(seen, etcd, seat) for seat in record.seats.values()):
+                self.stalled_until = self._compared_at[etcd] + _LONGEST_HASH
         for etcd, view in seen.etcd.items():
             if view.comparison and len(view.comparison.known) == len(view.comparison.digests):
                 self._vouched_for |= {etcd} & self._growing
@@ -75,7 +75,8 @@ class ComparisonTurns:
     def _is_due(self, cluster: str, seen: Observation, etcd: str, now: Time) -> bool:
         roster, since = roster_of(seen, etcd), now - self._compared_at.get(etcd, 0)
         # A database changes behind etcd's back mostly while its member is down.
-        if (etcd in self._shaken and roster.all_healthy) or _looks_asked_for(seen) - self._heard:
+        is_asked_for = _looks_asked_for(seen) - self._heard[etcd]
+        if (etcd in self._shaken and roster.all_healthy) or is_asked_for:
             return True
         if since < _BETWEEN_COMPARISONS:
             return False

@@ -5,20 +5,23 @@ for the whole account and lag anyway, so they are kept for a moment while nothin
 """
 
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from requorum.model.base import Time, Unknown
+from requorum.model.comparison import Comparison
 from requorum.model.config import ClusterConfig
 from requorum.model.ledger import Ledger
 from requorum.model.observation import Instance, Observation
 from requorum.model.plan import Plan
 from requorum.model.steps import ChangeRecords, ComputeStep, Heartbeat, ScalingStep
+from requorum.planning.guards.comparison import is_felt
 from requorum.ports import Ports
 from requorum.workflows.backup_listing import with_changes
 from requorum.workflows.comparison_turns import ComparisonTurns
 from requorum.workflows.lease import Lease
-from requorum.workflows.observe import Further, Observer
+from requorum.workflows.observe import Further, Observer, roster_of
 from requorum.workflows.verifying import Verifier
 from requorum.workflows.zone_watch import PATIENCE, ZoneWatch
 
@@ -44,15 +47,17 @@ class ObservationCache:
         self._slots: set[str] = set()
         self.further: Future[Further] | None = None
         self._turns = ComparisonTurns()
+        # The comparisons that take long. Each comes with the first further look after its end.
+        self._apart: dict[str, Future[Comparison | None]] = {}
 
     @property
-    def is_hashing(self) -> bool:
-        """Whether members stand still for a comparison that this run awaits."""
-        return self._turns.is_felt and self.further is not None and not self.further.done()
+    def hashing(self) -> list[Future[Any]]:
+        return [each for each in self._apart.values() if not each.done()]
 
     @property
-    def may_have_stalled_a_member(self) -> bool:
-        return self.is_hashing or self._ports.runtime.now() < self._turns.stalled_until
+    def is_comparing(self) -> bool:
+        """Also while a member that seems down may still be hashing."""
+        return bool(self._apart) or self._ports.runtime.now() < self._turns.stalled_until
 
     def look(self, config: ClusterConfig, *, full: bool, sample: bool = False) -> Observation:
         if config != self._config:
@@ -70,7 +75,7 @@ class ObservationCache:
 
         seen = self._lease.during(observe)
         self._slots = {*config.slots, *seen.stored.ledger_or_empty.slots}
-        self._turns.see(seen, while_hashing=self.further is not None)
+        self._turns.see(seen, while_hashing=bool(self._apart or self.further))
         for name in _LISTINGS:
             if name not in kept:
                 # A failed read is kept too, which is what backs off from a throttled API.
@@ -85,14 +90,23 @@ class ObservationCache:
     def look_further(self, config: ClusterConfig, seen: Observation) -> None:
         if self.further is None:
             observer = Observer(self._ports, config)
-            due = self._turns.take(config.name, seen, self._ports.runtime.now())
+            quick = [etcd for etcd in seen.etcd if not _is_compared_apart(seen, etcd)]
+            due = self._turns.take(config.name, seen, quick, self._ports.runtime.now())
             self.further = self._ports.runtime.start(partial(observer.further, seen, due))
+
+    def compare_apart(self, config: ClusterConfig, seen: Observation) -> None:
+        """After a further look, which a member that hashes would hold up, and mislead."""
+        slow = [e for e in seen.etcd if _is_compared_apart(seen, e) and e not in self._apart]
+        due = self._turns.take(config.name, seen, slow, self._ports.runtime.now())
+        self._apart |= Observer(self._ports, config).start_comparing(seen, due)
 
     def take_further(self) -> Further | None:
         if self.further is None or not self.further.done():
             return None
-        arrived, self.further = self.further, None
-        return arrived.result()
+        arrived, self.further = self.further.result(), None
+        ended = [etcd for etcd, each in self._apart.items() if each.done()]
+        outcomes = {etcd: self._apart.pop(etcd).result() for etcd in ended}
+        return replace(arrived, comparisons=outcomes | arrived.comparisons)
 
     def last_look(self) -> Observation | None:
         """It is good for one more plan, so that a healthy sweep reads everything once."""
@@ -125,6 +139,11 @@ class ObservationCache:
     def hear_of_an_event(self) -> None:
         self._untouched = None
         self._kept = {}
+
+
+def _is_compared_apart(seen: Observation, etcd: str) -> bool:
+    """A pause keeps a finding out of the ledger, so a further look without it clears its hold."""
+    return is_felt(roster_of(seen, etcd)) and not seen.stored.pause
 
 
 def _are_volumes_moving(seen: Observation) -> bool:

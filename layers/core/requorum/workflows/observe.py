@@ -39,7 +39,7 @@ from requorum.workflows.zone_watch import ZoneWatch
 T = TypeVar("T")
 
 _SURVEY_PATIENCE = 3
-# The least, and the most. The look at Kubernetes waits for it.
+# The least, and the most.
 _COMPARE_SECONDS = (4, 60)
 
 
@@ -160,10 +160,7 @@ class Observer:
     def further(self, seen: Observation, compared: Iterable[str] = ()) -> Further:
         """`compared` are the etcd clusters whose members' data is to be compared."""
         ports, config = self._ports, self._config
-        comparisons = {
-            name: self._compare(seen, name, patience(roster_of(seen, name), *_COMPARE_SECONDS))
-            for name in compared
-        }
+        comparisons = self.start_comparing(seen, compared)
         authorities = {
             name: self._start(partial(self._authority, seen, name))
             for name, spec in config.etcd.items()
@@ -187,6 +184,14 @@ class Observer:
             targets.result() if targets else None,
             self._client_certificates(),
         )
+
+    def start_comparing(
+        self, seen: Observation, etcds: Iterable[str]
+    ) -> dict[str, Future[Comparison | None]]:
+        return {
+            name: self._compare(seen, name, patience(roster_of(seen, name), *_COMPARE_SECONDS))
+            for name in etcds
+        }
 
     def _client_certificates(self) -> dict[str, ClientCertificate | Unknown] | None:
         """After the reads that have used these secrets, so that none is fetched for this."""

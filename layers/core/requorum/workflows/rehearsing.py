@@ -1,7 +1,6 @@
 """Ordering a rehearsal, and following one that an operator has asked for."""
 
 import hashlib
-from functools import partial
 
 from requorum.model import moments, points, rescues, snapshot_keys
 from requorum.model import operations as ask
@@ -14,11 +13,14 @@ from requorum.planning.draft import Draft
 from requorum.planning.guards import Doubt, rehearsing
 from requorum.planning.guards.comparison import patience
 from requorum.planning.state import State
-from requorum.ports import Ports, or_unknown
+from requorum.ports import Ports
+from requorum.workflows.compare import one_round
 from requorum.workflows.locating import locate
 from requorum.workflows.observe import Observer
 
 _HASH_SECONDS = (5, 40)
+# As long as an operator's request can wait.
+_ALL_HASHES_SECONDS = 40
 
 
 def order_for(ports: Ports, state: State, backup: Snapshot, name: str, cause: str) -> Order:
@@ -40,13 +42,10 @@ def witness(ports: Ports, state: State, backup: Snapshot) -> Witness | None:
     spec, roster = state.config.etcd[backup.etcd], state.roster(backup.etcd)
     if backup.cluster_id != roster.cluster_id:
         return None
-    seconds, asked = patience(roster, *_HASH_SECONDS), []
-    for host, member in roster.answers.items():
-        if member.member_id in roster.healthy:
-            arguments = (spec, roster.view.targets[host], member, backup.revision, seconds)
-            digest = partial(ports.etcd.digest, *arguments)
-            asked.append(ports.runtime.start(partial(or_unknown, digest)))
-    return rehearsing.witness_of(backup.revision, [each.result() for each in asked], roster.voters)
+    seconds = patience(roster, *_HASH_SECONDS)
+    until = ports.runtime.now() + _ALL_HASHES_SECONDS
+    digests, _ = one_round(ports, spec, roster, backup.revision, seconds, until)
+    return rehearsing.witness_of(backup.revision, list(digests.values()), roster.voters)
 
 
 def verify(ports: Ports, config: ClusterConfig, asked: ask.Verify) -> Placements:

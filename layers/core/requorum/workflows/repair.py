@@ -129,7 +129,7 @@ class _Run:
 
     def _is_time_up(self) -> bool:
         idle = self._now() - max(self._progress_at, self._woken_at)
-        is_needed = self._lease.woken or self._cache.may_have_stalled_a_member
+        is_needed = self._lease.woken or self._cache.is_comparing
         return self._now() >= self._deadline or (idle > _IDLE_LIMIT and not is_needed)
 
     def _current(self, config: ClusterConfig | BadInput) -> ClusterConfig | BadInput:
@@ -164,6 +164,8 @@ class _Run:
             self._measure(config, outcome)
         if self._now() - self._progress_at > _OPERATOR_PATIENCE:
             self._report_back(outcome)
+        if informed:
+            self._cache.compare_apart(config, outcome.seen)
         if outcome.hurry:
             self._lease.keep()
             return True
@@ -174,7 +176,7 @@ class _Run:
 
     def _is_left_to_the_sweep(self, outcome: Outcome) -> bool:
         """A hold can last for days, and must not keep a function running for as long."""
-        if outcome.seen.awaits_zone or self._cache.may_have_stalled_a_member:
+        if outcome.seen.awaits_zone or self._cache.is_comparing:
             return False
         if outcome.pace == "sweep":
             return True
@@ -232,8 +234,8 @@ class _Run:
             self._cache.look_further(config, outcome.seen)
             self._awaited.clear()
         self._awaited |= lacking
-        further = self._cache.further
-        if self._cache.is_hashing and outcome.pace == "sweep":
+        pending = [self._cache.further] if self._cache.further else self._cache.hashing
+        if self._cache.hashing and outcome.pace == "sweep":
             # A look would only take the member that hashes for one that is down.
             until = self._deadline
         until = min(until, max(outcome.retry_at, began + 0.03))
@@ -248,11 +250,11 @@ class _Run:
                 if starters.answer_within(nap):
                     self._cache.hear_of_a_report()
                     return
-            elif further is None:
-                self._ports.runtime.sleep(nap)
+            elif pending:
+                self._lease.wait_for(pending, nap)
             else:
-                self._lease.wait_for([further], nap)
-            if further and further.done():
+                self._ports.runtime.sleep(nap)
+            if pending and all(each.done() for each in pending):
                 return
             if self._now() >= until:
                 break

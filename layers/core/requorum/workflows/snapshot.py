@@ -35,6 +35,8 @@ _ELECTIONS_BETWEEN_LOOKS = 1.5
 _RESERVE_SECONDS = 20
 # An instance that AWS has warned of has two minutes, so a small database gets only seconds.
 _COMPARE_SECONDS = (10, 180)
+# Of the function's time. In half of that, three members in turn read 8 GB each from gp3.
+_COMPARE_SHARE = 0.45
 
 
 class Source(Protocol):
@@ -217,7 +219,8 @@ class _Run:
     def _compared(self, draft: Draft, etcd: str) -> Draft:
         roster, seen = draft.roster(etcd), draft.seen
         seconds = patience(roster, *_COMPARE_SECONDS)
-        comparison = compare(self.ports, draft.config.etcd[etcd], roster, seconds)
+        in_all = _COMPARE_SHARE * (self.deadline - self.ports.runtime.now())
+        comparison = compare(self.ports, draft.config.etcd[etcd], roster, seconds, in_all)
         views = {**seen.etcd, etcd: draft.view(etcd).but(comparison=comparison)}
         return Draft(draft.config, seen.but(etcd=views), draft.now)
 

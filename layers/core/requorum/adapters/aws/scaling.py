@@ -56,10 +56,11 @@ class AutoScaling:
             return {}
         likely = self._waiting.intersection(names)
         self._waiting -= likely
-        with translated("read the groups"), ThreadPoolExecutor(len(names)) as pool:
-            # Their hooks will most likely be needed again, so they are read side by side.
-            ahead = {name: pool.submit(self._hook_limits, name).result for name in likely}
-            found = {}
+        # Their hooks will most likely be needed again, so they are read side by side.
+        pool, found = ThreadPoolExecutor(len(names)), {}
+        ahead = {name: pool.submit(self._hook_limits, name).result for name in likely}
+        pool.shutdown(wait=False)
+        with translated("read the groups"):
             for raw in described(self._clients, names):
                 name = raw["AutoScalingGroupName"]
                 found[name] = self._group(raw, ahead.get(name, partial(self._hook_limits, name)))

@@ -10,6 +10,7 @@ from requorum.planning.draft import Draft
 from requorum.planning.facts.members import clear_the_removed, remember_tags, track_version
 from requorum.planning.guards.joining import may_first_snapshot_wait
 from requorum.planning.guards.moves import url_on
+from requorum.planning.guards.resume_or_replace import may_prepare_another
 from requorum.planning.state import State, claims
 from requorum.planning.state.roster import Roster
 
@@ -208,7 +209,8 @@ def _track_volume(draft: Draft, etcd: str, slot: str) -> None:
         # A recovery has been given up, or has named it, so the seat needs it after all.
         draft.set_record(etcd, rejected=tuple(v for v in rejected if v != seat.volume_id))
     volume = draft.volumes.get(seat.volume_id or "")
-    missing = seat.volume_id is not None and volume is None
+    # Until the cluster is founded, it is the absence of the seat's own that counts.
+    missing = may_prepare_another(draft, etcd, slot) or (seat.volume_id is not None and not volume)
     draft.set_seat(etcd, slot, volume_missing_since=draft.since(seat.volume_missing_since, missing))
     if volume and seat.member_id:
         remember_tags(draft, etcd, slot, volume)

@@ -10,7 +10,7 @@ from requorum.model.intents import Agreed
 from requorum.model.points import base_of
 from requorum.model.snapshots import Candidate, EtcdProposal, Snapshot
 from requorum.planning.guards.pinning import why_out_of_reach
-from requorum.planning.guards.resume_or_replace import why_unusable
+from requorum.planning.guards.resume_or_replace import may_prepare_another, why_unusable
 from requorum.planning.state import State, backups, claims
 
 # Before writes are given up unattended, EC2 has to deny a volume on every read for this long.
@@ -25,7 +25,7 @@ def is_volume_proved_gone(state: State, etcd: str, slot: str, *, at_once: bool =
     if volume := state.volumes.get(seat.ran_on):
         return volume.is_destroyed
     # A seat drops a volume that it will not need again, and then nothing times its absence.
-    timed = seat.volume_id == seat.ran_on
+    timed = seat.volume_id == seat.ran_on or may_prepare_another(state, etcd, slot)
     since = seat.volume_missing_since if timed else state.record(etcd).no_quorum_since
     return at_once or state.passed(since, min(_PROVED_MISSING, state.timers.forget_after))
 

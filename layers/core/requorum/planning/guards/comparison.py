@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import combinations
 
 from requorum.model.base import EtcdId, Time, quorum
@@ -39,9 +40,16 @@ def is_felt(roster: Roster) -> bool:
     return minutes_apart(roster) > 1
 
 
-def shifts(roster: Roster) -> list[list[EtcdId]]:
-    """Who hashes together. The leader goes last, so it is spared if the time runs out."""
-    members = sorted(roster.healthy, key=lambda member: (member == roster.leader, member))
+def shifts(roster: Roster, revision: int) -> list[list[EtcdId]]:
+    """Who hashes together. The leader goes last, so it is spared if the time runs out.
+
+    The others' order goes by the revision, so that a slow one does not always hold up the rest.
+    """
+
+    def place(member: EtcdId) -> tuple[bool, bytes]:
+        return member == roster.leader, sha256(f"{member} {revision}".encode()).digest()
+
+    members = sorted(roster.healthy, key=place)
     return [[member] for member in members] if is_felt(roster) else [members]
 
 
@@ -69,6 +77,10 @@ def _contradict(one: Digest, other: Digest) -> bool:
 def contradictions(comparison: Comparison) -> set[frozenset[EtcdId]]:
     pairs = combinations(comparison.known.items(), 2)
     return {frozenset((a, b)) for (a, one), (b, other) in pairs if _contradict(one, other)}
+
+
+def met_a_compaction(comparison: Comparison) -> bool:
+    return len({one.compacted for one in comparison.known.values() if one.hash is not None}) > 1
 
 
 def is_unanimous(comparison: Comparison) -> bool:

@@ -42,8 +42,12 @@ def may_prepare_another(state: State, etcd: str, slot: str) -> bool:
     attempt = recovery.attempt if recovery and not (recovery.checking or recovery.ending) else None
     if attempt is None or attempt.from_snapshot or attempt.slot == slot or not state.sees_volumes:
         return False
-    is_unlisted = seat.ran_on is not None and seat.ran_on not in state.volumes
-    return is_unlisted and state.is_gone(seat.holder) and not is_root_disk(seat.ran_on or "")
+    if seat.ran_on is None or seat.ran_on in state.volumes or is_root_disk(seat.ran_on):
+        return False
+    # An agent that has it can read it, whatever EC2 says.
+    host = state.slots[slot].instance_id if slot in state.slots else None
+    told = state.duty(host, etcd), state.duty_report(host, etcd)
+    return state.is_gone(seat.holder) and all(one.volume_id != seat.ran_on for one in told if one)
 
 
 def is_written_off(state: State, etcd: str, slot: str) -> bool:

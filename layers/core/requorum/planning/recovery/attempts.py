@@ -7,7 +7,7 @@ from requorum.model.snapshots import Candidate, Verification
 from requorum.model.values import minor_version
 from requorum.planning.draft import Draft
 from requorum.planning.guards import stopping
-from requorum.planning.guards.resume_or_replace import why_foreign
+from requorum.planning.guards.resume_or_replace import needed_volume, why_foreign
 from requorum.planning.guards.versions import why_not_allowed, why_not_run
 from requorum.planning.recovery import sources
 from requorum.planning.state import State
@@ -94,6 +94,9 @@ def hosts_for(state: State, etcd: str, source: Candidate) -> list[str]:
         record, data = state.slots[slot], sources.read_in(state, etcd, slot)
         duty = state.duty(record.instance_id, etcd)
         if data is None or duty is None or duty.action not in ("inspect", "resume", "stop"):
+            return False
+        # It is about to give up a volume that was only prepared for joining.
+        if needed_volume(state, etcd, slot) not in (None, state.seat(etcd, slot).volume_id):
             return False
         leaving = record.leaving_since or state.is_departing(record.instance_id)
         return not leaving and not why_foreign(state, etcd, slot, data)

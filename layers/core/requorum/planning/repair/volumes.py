@@ -62,14 +62,20 @@ def _plan_volume(draft: Draft, etcd: str, slot: str, instance: Instance) -> None
         if volume.state != "creating":
             draft.set_seat(etcd, slot, creating=None)
         plan_attachment(draft, etcd, slot, volume, instance)
-    elif draft.seat(etcd, slot).volume_missing_since and not is_volume_lost(draft, etcd, slot):
+    elif _is_unlisted(draft, etcd, slot):
         draft.wait(f"EC2 does not list slot {slot}'s volume for {etcd}", "fast", "volume")
 
 
+def _is_unlisted(state: State, etcd: str, slot: str) -> bool:
+    seat = state.seat(etcd, slot)
+    is_missing = seat.volume_id is not None and seat.volume_id not in state.volumes
+    return bool(is_missing and seat.volume_missing_since) and not is_volume_lost(state, etcd, slot)
+
+
 def _drop(draft: Draft, etcd: str, slot: str) -> None:
-    draft.set_seat(
-        etcd, slot, volume_id=None, volume_missing_since=None, attaching=None, creating=None
-    )
+    draft.set_seat(etcd, slot, volume_id=None, attaching=None, creating=None)
+    if not may_prepare_another(draft, etcd, slot):
+        draft.set_seat(etcd, slot, volume_missing_since=None)
 
 
 def _reconsider(draft: Draft, etcd: str, slot: str, instance: Instance) -> None:
