@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 from etcd3.exceptions import Etcd3Exception
 
-from benchmarks import snapshot, stopwatch
+from benchmarks import stopwatch
 from benchmarks.figures import Figure, bounded, noted
 from requorum_sandbox.sandbox import Sandbox
 
@@ -32,7 +32,9 @@ def of_a_snapshot(sandbox: Sandbox, size: str) -> Iterator[Figure]:
             etcd = stack.enter_context(stopwatch.client(sandbox, slot))
             stack.enter_context(stopwatch.every(_BETWEEN_WRITES, partial(write, slot, etcd)))
         began = time.time()
-        snapshot.take(sandbox)
+        # Checked or not: a hash that times out has stalled its member all the longer.
+        if error := sandbox.cloud.functions.invoke("snapshot", {"cluster": sandbox.name}).error:
+            raise RuntimeError(f"the snapshot failed: {error}")
         ends = began, time.time()
 
     def longest(*slots: str) -> float:
