@@ -235,13 +235,19 @@ def test_a_recovery_that_the_last_release_began_is_finished():
     assert (restores(world), world.lost_writes()) == (1, 0)
 
 
+def omitting(world, volume_id):
+    """EC2 does not list the volumes that are in the result."""
+    omitted, read = {volume_id}, world.ec2.read_volumes
+    world.ec2.read_volumes = lambda *asked: {
+        name: volume for name, volume in read(*asked).items() if name not in omitted
+    }
+    return omitted
+
+
 @pytest.mark.pages(maybe=["quorum-lost", "warning"])
 def test_a_volume_that_ec2_omits_for_a_moment_starts_no_recovery():
     world = World.healthy(config={"recovery": "automatic"}, zones=1)
-    omitted, read = {world.volume_id("b")}, world.ec2.read_volumes
-    world.ec2.read_volumes = lambda *asked: {
-        volume_id: volume for volume_id, volume in read(*asked).items() if volume_id not in omitted
-    }
+    omitted = omitting(world, world.volume_id("b"))
     world.terminate("b")
     world.terminate("c", lose_volume=True)
     world.run(15)

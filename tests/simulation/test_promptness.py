@@ -4,6 +4,7 @@ import pytest
 
 from requorum.model.holds import HoldCode
 from tests.simulation.model.world import World
+from tests.simulation.test_agreed_loss import omitting
 from tests.simulation.test_quorum import restores
 
 
@@ -47,22 +48,19 @@ def test_the_lost_slots_have_new_volumes_by_the_time_that_their_agents_run():
     assert (len(world.steps("compute.CreateVolume")), world.lost_writes()) == (2, 0)
 
 
-def omitting(world, *volume_ids):
-    omitted, read = set(volume_ids), world.ec2.read_volumes
-    world.ec2.read_volumes = lambda *asked: {
-        name: volume for name, volume in read(*asked).items() if name not in omitted
-    }
-    return omitted
+def recover_while_ec2_omits(world, volume_of_b):
+    omitted = omitting(world, volume_of_b)
+    world.terminate("b")
+    world.terminate("c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+    return omitted, start_agents
 
 
 def test_a_volume_that_an_agent_has_been_given_is_kept_when_ec2_omits_it():
     world = World.healthy(zones=1)
     own = world.volume_id("b")
-    omitted = omitting(world, own)
-    world.terminate("b")
-    world.terminate("c", lose_volume=True)
-    start_agents = slow_agents(world)
-    world.recover()
+    omitted, start_agents = recover_while_ec2_omits(world, own)
     world.run_until(lambda: world.steps("agent.restorer.prepare"))
     omitted.clear()
     world.run(10)
@@ -98,11 +96,7 @@ def test_a_volume_is_not_proved_gone_sooner_because_its_slot_has_a_new_one():
 def test_a_volume_that_shows_again_is_used_although_its_slot_has_a_new_one(then):
     world = World.healthy(zones=1)
     own = world.volume_id("b")
-    omitted = omitting(world, own)
-    world.terminate("b")
-    world.terminate("c", lose_volume=True)
-    start_agents = slow_agents(world)
-    world.recover()
+    omitted, start_agents = recover_while_ec2_omits(world, own)
     world.run(10)
     assert len(world.steps("compute.AttachVolume")) == 2
 

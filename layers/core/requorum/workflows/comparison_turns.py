@@ -1,7 +1,7 @@
 """When a run has the members' data compared."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from requorum.model.base import Time
 from requorum.model.holds import HoldCode
@@ -32,7 +32,7 @@ class ComparisonTurns:
         self.stalled_until: Time = 0
 
     def see(self, seen: Observation, *, while_hashing: bool) -> None:
-        growing = _with_a_seat(seen, _is_joining)
+        growing = _with_a_joiner(seen)
         growing |= {etcd for etcd in seen.etcd if roster_of(seen, etcd).learners}
         self._shaken |= self._growing - growing
         self._growing, self._vouched_for = growing, self._vouched_for & growing
@@ -74,8 +74,8 @@ class ComparisonTurns:
 
     def _is_due(self, cluster: str, seen: Observation, etcd: str, now: Time) -> bool:
         roster, since = roster_of(seen, etcd), now - self._compared_at.get(etcd, 0)
-        # A database changes behind etcd's back mostly while its member is down.
         is_asked_for = _looks_asked_for(seen) - self._heard[etcd]
+        # A database changes behind etcd's back mostly while its member is down.
         if (etcd in self._shaken and roster.all_healthy) or is_asked_for:
             return True
         if since < _BETWEEN_COMPARISONS:
@@ -95,11 +95,11 @@ def _is_down(seat: Seat) -> bool:
     return bool(seat.member_id and seat.down_since) and not _is_joining(seat)
 
 
-def _with_a_seat(seen: Observation, fits: Callable[[Seat], object]) -> set[str]:
+def _with_a_joiner(seen: Observation) -> set[str]:
     return {
         etcd
         for etcd, record in seen.stored.ledger_or_empty.etcd.items()
-        if any(seat.member_id and fits(seat) for seat in record.seats.values())
+        if any(seat.member_id and _is_joining(seat) for seat in record.seats.values())
     }
 
 

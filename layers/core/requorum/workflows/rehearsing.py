@@ -18,9 +18,8 @@ from requorum.workflows.compare import one_round
 from requorum.workflows.locating import locate
 from requorum.workflows.observe import Observer
 
+# The least for one member, and the most for all of them together.
 _HASH_SECONDS = (5, 40)
-# As long as an operator's request can wait.
-_ALL_HASHES_SECONDS = 40
 
 
 def order_for(ports: Ports, state: State, backup: Snapshot, name: str, cause: str) -> Order:
@@ -43,7 +42,7 @@ def witness(ports: Ports, state: State, backup: Snapshot) -> Witness | None:
     if backup.cluster_id != roster.cluster_id:
         return None
     seconds = patience(roster, *_HASH_SECONDS)
-    until = ports.runtime.now() + _ALL_HASHES_SECONDS
+    until = ports.runtime.now() + max(_HASH_SECONDS)
     digests, _ = one_round(ports, spec, roster, backup.revision, seconds, until)
     return rehearsing.witness_of(backup.revision, list(digests.values()), roster.voters)
 

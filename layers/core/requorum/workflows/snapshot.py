@@ -35,7 +35,7 @@ _ELECTIONS_BETWEEN_LOOKS = 1.5
 _RESERVE_SECONDS = 20
 # An instance that AWS has warned of has two minutes, so a small database gets only seconds.
 _COMPARE_SECONDS = (10, 180)
-# Of the function's time. In half of that, three members in turn read 8 GB each from gp3.
+# Of the function's time, so that over half is left for the upload.
 _COMPARE_SHARE = 0.45
 
 
