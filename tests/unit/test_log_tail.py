@@ -78,6 +78,14 @@ def test_a_record_is_taken_once_it_is_whole_however_large(tmp_path):
     assert read(tail) == (1, [1])
 
 
+def test_a_record_without_data_may_be_followed_by_one_of_any_length(tmp_path):
+    log = Log(tmp_path)
+    for index in range(1, 300):
+        log.add(1, index, text="x" * index)
+        log.cut(index + 1)
+    assert read(Tail(tmp_path, 0)) == (1, [1] * 299)
+
+
 def test_no_entry_is_read_past_damage(tmp_path):
     log = Log(tmp_path)
     log.add(1, 1, 2)
@@ -85,6 +93,21 @@ def test_no_entry_is_read_past_damage(tmp_path):
     log.cut(3)
     log.add(1, 3)
     with pytest.raises(Damaged, match="bad record"):
+        Tail(tmp_path, 0).read()
+
+
+@pytest.mark.parametrize("zeros", [8, 300_000, 3_000_000])
+def test_a_stretch_of_zeros_is_not_the_end_of_a_complete_segment(tmp_path, zeros):
+    log = Log(tmp_path)
+    log.add(1, 1)
+    first, end = log.path, log.path.stat().st_size
+    log.cut(2)
+    log.add(1, 2)
+    first.write_bytes(first.read_bytes() + bytes(zeros))
+    assert read(Tail(tmp_path, 0)) == (1, [1, 1])
+
+    first.write_bytes(first.read_bytes() + b"more")
+    with pytest.raises(Damaged, match=f"bad record at byte {end}$"):
         Tail(tmp_path, 0).read()
 
 

@@ -64,13 +64,12 @@ class Tail:
             for record in segment.records():
                 self._segment, self._offset, self._crc = path, segment.offset, segment.crc
                 yield record
-            is_at_the_end = segment.offset + segment.next_size() <= offset + window
-            # The end of a complete one gets a window of its own, in which all must be zeros.
-            if is_at_the_end and (segment.offset == offset or not is_complete):
+            if segment.offset + segment.next_size() <= offset + window:
                 break
             offset, window = segment.offset, max(min(4 * window, _MOST_READ), segment.next_size())
-        if is_complete and not segment.ends_cleanly():
-            raise Damaged(f"{path.name} has a bad record at byte {offset}")
+        end = segment.offset
+        if is_complete and not Segment(path, end, segment.size - end).ends_cleanly():
+            raise Damaged(f"{path.name} has a bad record at byte {end}")
 
     def head(self, last: int) -> list[Entry]:
         """The first entries, up to `last` or to what fills a piece."""

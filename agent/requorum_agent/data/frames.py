@@ -222,7 +222,8 @@ class Segment:
         if length > _MAX_RECORD or end > self.size or end % 8:
             return None
         if start + (_small(size) if size else 0) != stop:
-            return None
+            # After a record with no data, the pattern may have run on into the next frame.
+            return (kind[0], _small(crc), b"", end) if head.end(3) == stop else None
         return kind[0], _small(crc), self._bytes[start:stop].ljust(stop - start, b"\0"), end
 
     def _slice(self, start: int, end: int) -> bytes:
