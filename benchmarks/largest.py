@@ -1,6 +1,7 @@
 """Each repair once at 8 GB, with the default timers and volumes. It needs root and 70 GB."""
 
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -44,6 +45,8 @@ def measure() -> Iterator[Figure]:
         taken = [entry for entry in journal if entry.kind == "snapshot"]
         slowest = max(entry.seconds or 0 for entry in taken)
         yield bounded("slowest snapshot at 8 GB, after its check", "s", [slowest], 900)
+        for entry in taken:
+            print(f"  {entry.text}", file=sys.stderr)
         unchecked = sum(UNCHECKED in entry.text for entry in taken)
         yield bounded(f"of {len(taken)} snapshots, those unchecked", "", [unchecked], 0)
 

@@ -63,8 +63,9 @@ def _at(megabytes: int) -> _AtSize:
         # The first one also brings the members' files into memory, for both sides.
         losses = Losses(sandbox, keys, snapshot.take(sandbox))
         found.snapshots, found.saves = snapshot.beside_etcdctl(sandbox, losses.snapshot)
-        found.stalls = list(stalls.of_a_snapshot(sandbox, _NAMES[megabytes]))
-        snapshot.thin_out(sandbox, losses.snapshot)
+        if megabytes == LARGE:
+            found.stalls = list(stalls.of_a_snapshot(sandbox, _NAMES[megabytes]))
+            snapshot.thin_out(sandbox, losses.snapshot)
         sandbox.configure(timers=None)
         time.sleep(max(named_at - time.time(), 0))
         around: dict[bool, Callable[[], stopwatch.Span]] = {

@@ -1,5 +1,7 @@
 """The snapshot function itself, on the model's members."""
 
+import pytest
+
 from requorum.model.orders import SnapshotOrder
 from requorum.model.snapshots import Snapshot
 from requorum.workflows.snapshot import snapshot
@@ -33,11 +35,11 @@ class Shelf:
     def delete(self, old):
         del self.flaws[old]
 
-    def take(self):
+    def take(self, within=10):
         run = Invocation(self.world, self.world.clock.now + 900)
         arguments = (self, self, SnapshotOrder(cluster="prod"), run.deadline, self.wakes.append)
         self.world.clock.spawn(lambda: snapshot(run.ports(), *arguments))
-        self.world.run(10)
+        self.world.run(within)
 
 
 def test_a_snapshot_avoids_a_member_that_no_sweep_has_found_yet_and_wakes_a_repair():
@@ -64,3 +66,39 @@ def test_a_snapshot_that_could_not_be_checked_is_taken_and_displaces_only_its_li
     shelf.take()
     shelf.take()
     assert [each.unchecked for each in shelf.flaws] == [False, True]
+    assert world.entries("snapshot")[-1].text.count("i-") == 3
+
+
+def uncached(seconds):
+    """8 GB, on members that read it from the disk."""
+    world = World.healthy()
+    raft = world.rafts["main"]
+    raft.db_size, raft.hashing = 8 * 10**9, seconds
+    return world, Shelf(world), raft.hashed
+
+
+@pytest.mark.parametrize(("seconds", "asked"), [(4, 3), (100, 3), (180, 2)])
+def test_a_slow_majority_is_waited_for_and_nobody_hashes_too_late(seconds, asked):
+    world, shelf, hashed = uncached(seconds)
+    began = world.clock.now
+    shelf.take(within=900)
+    (taken,) = shelf.flaws
+    assert (taken.unchecked, len(hashed)) == (False, asked)
+    assert taken.at - began < 900 / 2
+
+
+def test_a_hash_that_does_not_end_leaves_time_for_the_upload_and_is_named():
+    world, shelf, hashed = uncached(2000)
+    began = world.clock.now
+    shelf.take(within=900)
+    (taken,), ((slow, _, _),) = shelf.flaws, hashed
+    assert taken.unchecked and taken.at - began < 900 / 2
+    assert f"{slow.place}: no answer in time" in world.entries("snapshot")[-1].text
+
+
+def test_time_is_kept_to_confirm_a_difference_between_slow_members():
+    world, shelf, _ = uncached(80)
+    follower = min(set(world.config.slots) - {world.leader()})
+    world.rafts["main"].corrupt(world.instance_id(follower))
+    shelf.take(within=900)
+    assert (shelf.flaws, len(shelf.wakes)) == ({}, 1)

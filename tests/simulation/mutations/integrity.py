@@ -15,6 +15,16 @@ guard(
     never(workflow, "compare", "met_a_compaction(comparison)"),
 )
 guard(
+    "a difference keeps the time to confirm it",
+    "time_is_kept_to_confirm",
+    never(workflow, "compare", "differ(digests.values())"),
+)
+guard(
+    "no member hashes for an answer that would come too late",
+    "nobody_hashes_too_late",
+    never(workflow, "compare", "took and timeout < min(took)"),
+)
+guard(
     "a run outlasts the hash that it began",
     "hold_ends_every_run_early",
     never(workflow, "observation_cache", "self._ports.runtime.now() < self._turns.stalled_until"),

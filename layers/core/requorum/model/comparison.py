@@ -19,5 +19,9 @@ class Comparison(Frozen):
     digests: dict[EtcdId, Digest | Unknown]
 
     @property
+    def is_whole(self) -> bool:
+        return len(self.known) == len(self.digests)
+
+    @property
     def known(self) -> dict[EtcdId, Digest]:
         return {m: digest for m, digest in self.digests.items() if isinstance(digest, Digest)}

@@ -10,6 +10,7 @@ from requorum.model.observation import Answer
 from requorum.planning.guards.comparison import (
     common_revision,
     contradictions,
+    differ,
     is_unanimous,
     met_a_compaction,
     shifts,
@@ -36,13 +37,15 @@ def compare(
     if len(answers) < 2 or roster.cluster_id is None:
         return None
     revision = common_revision(answer.revision for answer in answers)
-    # Half of the time is kept for the round that has to confirm a difference.
+    # Once a difference shows, half of the time is kept for the round that has to confirm it.
     runtime, half = ports.runtime, min(seconds * len(shifts(roster, revision)), in_all) / 2
     until = runtime.now() + 2 * half
     before: set[frozenset[EtcdId]] = set()
     for rounds_left in reversed(range(_ROUNDS)):
         ends = min(runtime.now() + half, until)
-        digests, timed_out = one_round(ports, spec, roster, revision, seconds / 2, ends)
+        digests, timed_out = one_round(
+            ports, spec, roster, revision, seconds / 2, ends, spare=until - ends
+        )
         comparison = Comparison(cluster_id=roster.cluster_id, revision=revision, digests=digests)
         found = contradictions(comparison)
         if is_unanimous(comparison) or (found and found == before):
@@ -61,17 +64,31 @@ def compare(
 
 
 def one_round(
-    ports: Ports, spec: EtcdConfig, roster: Roster, revision: int, seconds: float, until: Time
+    ports: Ports,
+    spec: EtcdConfig,
+    roster: Roster,
+    revision: int,
+    seconds: float,
+    until: Time,
+    spare: float = 0,
 ) -> tuple[dict[EtcdId, Digest | Unknown], bool]:
-    """With whether a member has timed out. That one goes on hashing, so no other is asked."""
+    """With whether time has run out. A member that times out goes on hashing, so no other is asked.
+
+    The round may last `spare` seconds longer for as long as it shows no difference.
+    """
     digests: dict[EtcdId, Digest | Unknown] = dict.fromkeys(sorted(roster.healthy), _UNASKED)
+    took: list[float] = []
     for shift in shifts(roster, revision):
         began = ports.runtime.now()
-        timeout = min(seconds, until - began)
+        timeout = min(seconds, until - began + (0 if differ(digests.values()) else spare))
+        if took and timeout < min(took):
+            # It would stand still for an answer that nobody waits for.
+            return digests, True
         ask = partial(_digest, ports, spec, roster, revision=revision, timeout=timeout)
         asked = {member: ports.runtime.start(partial(ask, member)) for member in shift}
         digests |= {member: each.result() for member, each in asked.items()}
-        if ports.runtime.now() - began >= _NEARLY * timeout:
+        took.append(ports.runtime.now() - began)
+        if took[-1] >= _NEARLY * timeout:
             return digests, True
     return digests, False
 

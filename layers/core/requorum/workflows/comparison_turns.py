@@ -35,6 +35,8 @@ class ComparisonTurns:
         growing = _with_a_joiner(seen)
         growing |= {etcd for etcd in seen.etcd if roster_of(seen, etcd).learners}
         self._shaken |= self._growing - growing
+        if _resumes_with_a_difference(seen):
+            self._shaken |= seen.etcd.keys()
         self._growing, self._vouched_for = growing, self._vouched_for & growing
         for etcd, record in seen.stored.ledger_or_empty.etcd.items():
             down = [seat for seat in record.seats.values() if _is_down(seat)]
@@ -69,7 +71,7 @@ class ComparisonTurns:
             if any(self._may_be_hashing(seen, etcd, seat) for seat in record.seats.values()):
                 self.stalled_until = self._compared_at[etcd] + _LONGEST_HASH
         for etcd, view in seen.etcd.items():
-            if view.comparison and len(view.comparison.known) == len(view.comparison.digests):
+            if view.comparison and view.comparison.is_whole:
                 self._vouched_for |= {etcd} & self._growing
 
     def _is_due(self, cluster: str, seen: Observation, etcd: str, now: Time) -> bool:
@@ -82,7 +84,7 @@ class ComparisonTurns:
             return False
         # A joiner could copy a wrong database, and then outvote the right one. Once is enough,
         # as hashing slows the voter that sends it.
-        if etcd in self._growing - self._vouched_for or _is_unrecorded(seen):
+        if etcd in self._growing - self._vouched_for:
             return True
         return has_turn(cluster, roster, now) and not (is_felt(roster) and since < TURN_SECONDS)
 
@@ -103,12 +105,10 @@ def _with_a_joiner(seen: Observation) -> set[str]:
     }
 
 
-def _is_unrecorded(seen: Observation) -> bool:
-    """A pause keeps a finding out of the ledger, and its hold would clear until the next turn."""
-    records = seen.stored.ledger_or_empty.etcd.values()
-    recorded = any(r.split or any(seat.differs for seat in r.seats.values()) for r in records)
+def _resumes_with_a_difference(seen: Observation) -> bool:
+    """A pause keeps a finding out of the ledger, and `resume` clears its hold."""
     held = HoldCode.DATA_DIFFERS in seen.stored.standing.holds.values()
-    return bool(seen.stored.pause) and held and not recorded
+    return held and any(request.action == "resume" for request in seen.stored.requests)
 
 
 def _looks_asked_for(seen: Observation) -> set[str]:

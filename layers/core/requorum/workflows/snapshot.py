@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from typing import Any, Protocol
 
 from requorum.model.base import EtcdId, Time
@@ -20,7 +21,7 @@ from requorum.model.snapshots import Snapshot
 from requorum.planning.draft import Draft
 from requorum.planning.guards.comparison import finding, marked, patience
 from requorum.planning.guards.compressing import to_unpack, why_not_compress
-from requorum.planning.guards.snapshot_sources import sources, why_no_source
+from requorum.planning.guards.snapshot_sources import sources, why_no_source, why_unchecked
 from requorum.planning.guards.snapshots import Superseded, fulfils, may_prune
 from requorum.ports import Ports
 from requorum.workflows.compare import compare
@@ -34,7 +35,7 @@ _ELECTIONS_BETWEEN_LOOKS = 1.5
 # Left for aborting the upload and writing the journal.
 _RESERVE_SECONDS = 20
 # An instance that AWS has warned of has two minutes, so a small database gets only seconds.
-_COMPARE_SECONDS = (10, 180)
+_COMPARE_SECONDS = (10, inf)
 # Of the function's time, so that over half is left for the upload.
 _COMPARE_SHARE = 0.45
 
@@ -197,7 +198,8 @@ class _Run:
             text = f"no snapshot of {etcd}: {error}"
             return _Outcome(False, text, newest.at if newest else None, (draft, etcd))
         text = f"stored {taken.key} (revision {taken.revision}, {taken.size / 2**20:.1f} MiB)"
-        text += ", which no majority could be compared with" * taken.unchecked
+        if taken.unchecked:
+            text += f", which no majority could be compared with ({why_unchecked(draft, etcd)})"
         if draft.config.snapshots.compress and (why := why_not_compress(draft)):
             text += f"; it is not compressed, as {why}"
         seconds = self.ports.runtime.now() - taken.at

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from itertools import combinations
 
-from requorum.model.base import EtcdId, Time, quorum
+from requorum.model.base import EtcdId, Time, Unknown, quorum
 from requorum.model.comparison import Comparison, Digest
 from requorum.planning.state import State
 from requorum.planning.state.roster import Roster
@@ -74,6 +74,11 @@ def _contradict(one: Digest, other: Digest) -> bool:
     return one.compacted == other.compacted and one.hash != other.hash
 
 
+def differ(digests: Iterable[Digest | Unknown]) -> bool:
+    known = (digest for digest in digests if isinstance(digest, Digest))
+    return any(_contradict(*pair) for pair in combinations(known, 2))
+
+
 def contradictions(comparison: Comparison) -> set[frozenset[EtcdId]]:
     pairs = combinations(comparison.known.items(), 2)
     return {frozenset((a, b)) for (a, one), (b, other) in pairs if _contradict(one, other)}
@@ -85,7 +90,7 @@ def met_a_compaction(comparison: Comparison) -> bool:
 
 def is_unanimous(comparison: Comparison) -> bool:
     digests = list(comparison.known.values())
-    return len(digests) == len(comparison.digests) and all(_agree(digests[0], d) for d in digests)
+    return comparison.is_whole and all(_agree(digests[0], digest) for digest in digests)
 
 
 @dataclass(frozen=True)

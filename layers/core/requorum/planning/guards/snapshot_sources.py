@@ -2,7 +2,7 @@
 
 from requorum.model.base import EtcdId, Unknown
 from requorum.model.observation import NoAnswer
-from requorum.planning.guards.comparison import finding, marked
+from requorum.planning.guards.comparison import finding, marked, met_a_compaction
 from requorum.planning.state import State
 from requorum.planning.state.threats import threat_to
 
@@ -34,6 +34,21 @@ def sources(state: State, etcd: str) -> list[EtcdId]:
 def _is_split(state: State, etcd: str) -> bool:
     found = finding(state, etcd)
     return bool(found.split or (state.record(etcd).split and not found.agreeing))
+
+
+def why_unchecked(state: State, etcd: str) -> str:
+    """What kept the members from being compared."""
+    roster, comparison = state.roster(etcd), state.view(etcd).comparison
+    if comparison is None:
+        return "no other voter is healthy"
+    causes = [
+        f"{roster.host_of(member_id)}: {digest.cause}"
+        for member_id, digest in comparison.digests.items()
+        if isinstance(digest, Unknown)
+    ]
+    if met_a_compaction(comparison):
+        causes.append("the members are at different compactions")
+    return "; ".join(causes) or "too few of the members that agree are trusted"
 
 
 def why_no_source(state: State, etcd: str) -> str:
