@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import stopwatch
+from benchmarks import stopwatch, trace
 from benchmarks.figures import RUNS, Figure, bounded, compared
 from requorum_sandbox import tools
 from requorum_sandbox.cloud.calls import Match
@@ -88,6 +88,8 @@ def removal(sandbox: Sandbox, by_hand: bool) -> float:
         else:
             cloud.events.deliver(event)
         seconds = stopwatch.moment(removed) - began
+    who = "the script" if by_hand else "requorum"
+    trace.show(sandbox, f"cold removal, by {who}", began, seconds, calls=True)
     cloud.events.restore()
     cloud.launches.release()
     return seconds

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 
 from benchmarks.processor import Meter, metered
+from benchmarks.stopwatch import BY_FUNCTIONS
 from requorum_sandbox.sandbox import Sandbox
 
 is_on = False
@@ -28,15 +29,22 @@ def profiled() -> Iterator[None]:
         yield
 
 
-def show(sandbox: Sandbox, title: str, began: float, seconds: float) -> None:
+def show(sandbox: Sandbox, title: str, began: float, seconds: float, calls: bool = False) -> None:
+    """With `calls`, also each function's start and its calls to AWS."""
     print(f"  {title}: {seconds:.2f} s", file=sys.stderr, flush=True)
     for meter in _meters:
         used = ", ".join(f"{who} {took:.1f}" for who, took in meter.read().most_common() if took)
         print(f"    processor seconds: {used}", file=sys.stderr, flush=True)
     if is_on:
-        for at, who, what in sorted(_all(sandbox)):
+        for at, who, what in sorted([*_all(sandbox), *(_calls(sandbox) if calls else ())]):
             if began <= at <= began + seconds:
                 print(f"    {at - began:8.2f} {who:10} {what[:130]}", file=sys.stderr, flush=True)
+
+
+def _calls(sandbox: Sandbox) -> Iterator[tuple[float, str, str]]:
+    cloud = sandbox.cloud
+    yield from ((one.started_at, one.function, "starts") for one in cloud.functions.invocations())
+    yield from ((call.at, call.principal, call.action) for call in cloud.calls.list(BY_FUNCTIONS))
 
 
 def _all(sandbox: Sandbox) -> Iterator[tuple[float, str, str]]:

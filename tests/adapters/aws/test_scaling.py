@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from requorum.adapters.aws.scaling import AutoScaling
@@ -49,14 +51,33 @@ def test_the_warm_pool_and_the_limits_of_hooks_are_read_when_they_matter(aws, sc
     assert seen.hook_limits == {"30": 3000, "7200": 48 * 3600}
 
 
-def test_hooks_that_are_read_ahead_are_fresh_and_fail_only_a_read_that_needs_them(aws, scaling):
-    def limits_while(state):
+@pytest.fixture
+def limits_while(aws, scaling):
+    def read(state):
         instance = {"InstanceId": "i-1", "LifecycleState": state, "AvailabilityZone": "z"}
         group = {"AutoScalingGroupName": "masters", "Instances": [instance]}
         group |= {"DesiredCapacity": 1, "MinSize": 1, "MaxSize": 1}
         aws.answer("DescribeAutoScalingGroups", {"AutoScalingGroups": [group]})
         return scaling.groups(["masters"])["masters"].hook_limits
 
+    return read
+
+
+def test_hooks_that_were_read_ahead_for_nothing_are_not_waited_for(aws, limits_while):
+    limits_while("Pending:Wait")
+    returned, outlasted = threading.Event(), []
+
+    def slowly(_arguments):
+        outlasted.append(returned.wait(10))
+        return True
+
+    aws.answer("DescribeLifecycleHooks", {"LifecycleHooks": []}, when=slowly)
+    limits_while("InService")
+    returned.set()
+    assert wait_for(lambda: outlasted, "the read of the hooks") == [True]
+
+
+def test_hooks_read_ahead_are_fresh_and_fail_only_a_read_that_needs_them(aws, limits_while):
     for seconds in (30, 60):
         hooks = [{"LifecycleHookName": "launch", "HeartbeatTimeout": seconds}]
         aws.answer("DescribeLifecycleHooks", {"LifecycleHooks": hooks})
