@@ -201,6 +201,25 @@ def test_a_difference_that_is_found_during_a_pause_is_announced_once_and_costs_n
     assert (world.holds, marked(world)) == ({HoldCode.DATA_DIFFERS}, {followers(world)[0]})
 
 
+def test_its_hold_is_in_every_plan_and_outlasts_a_comparison_without_that_member():
+    world = found_during_a_pause()
+    before, odd = hashes(world), followers(world)[0]
+    assert [hold.subject for hold in world.plan().holds] == [f"main/{odd}"]
+    world.reboot(odd, seconds=20 * 60)
+    world.run(19 * 60)
+    assert hashes(world) > before
+    assert HoldCode.DATA_DIFFERS in world.holds
+
+
+def test_a_resume_that_a_new_pause_overtakes_costs_no_hashes():
+    world = found_during_a_pause()
+    before = hashes(world)
+    world.resume()
+    world.pause()
+    world.run(600)
+    assert (hashes(world), world.holds) == (before, {HoldCode.DATA_DIFFERS})
+
+
 def test_its_hold_clears_during_the_pause_once_the_hashes_agree():
     world = found_during_a_pause()
     world.process(followers(world)[0]).log.flaw = None

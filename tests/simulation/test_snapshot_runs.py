@@ -69,16 +69,16 @@ def test_a_snapshot_that_could_not_be_checked_is_taken_and_displaces_only_its_li
     assert world.entries("snapshot")[-1].text.count("i-") == 3
 
 
-def uncached(seconds):
+def uncached(seconds, **shape):
     """8 GB, on members that read it from the disk."""
-    world = World.healthy()
+    world = World.healthy(**shape)
     raft = world.rafts["main"]
     raft.db_size, raft.hashing = 8 * 10**9, seconds
     return world, Shelf(world), raft.hashed
 
 
-@pytest.mark.parametrize(("seconds", "asked"), [(4, 3), (100, 3), (180, 2)])
-def test_a_slow_majority_is_waited_for_and_nobody_hashes_too_late(seconds, asked):
+@pytest.mark.parametrize(("seconds", "asked"), [(4, 3), (110, 2), (180, 2)])
+def test_a_slow_majority_is_waited_for_and_then_spares_the_leader(seconds, asked):
     world, shelf, hashed = uncached(seconds)
     began = world.clock.now
     shelf.take(within=900)
@@ -102,3 +102,32 @@ def test_time_is_kept_to_confirm_a_difference_between_slow_members():
     world.rafts["main"].corrupt(world.instance_id(follower))
     shelf.take(within=900)
     assert (shelf.flaws, len(shelf.wakes)) == ({}, 1)
+
+
+@pytest.mark.parametrize("odd", ["leader", "follower"])
+def test_a_quick_leader_is_heard_after_two_slow_followers(odd):
+    world, shelf, _ = uncached(85)
+    raft = world.rafts["main"]
+    leader = raft.leader().place
+    raft.own_hashing[leader] = 4
+    raft.corrupt(leader if odd == "leader" else min(raft.processes.keys() - {leader}))
+    shelf.take(within=900)
+    ((taken, flaw),) = shelf.flaws.items()
+    assert (taken.unchecked, flaw, len(shelf.wakes)) == (False, None, 1)
+
+
+def test_a_majority_is_not_lost_to_a_difference_that_comes_too_late_to_confirm():
+    world, shelf, _ = uncached(60, slots=5)
+    world.rafts["main"].corrupt(world.instance_id(world.leader()))
+    shelf.take(within=900)
+    ((taken, flaw),) = shelf.flaws.items()
+    assert (taken.unchecked, flaw) == (False, None)
+
+
+def test_a_difference_that_no_time_is_left_to_confirm_is_named():
+    world, shelf, _ = uncached(160)
+    follower = min(set(world.config.slots) - {world.leader()})
+    world.rafts["main"].corrupt(world.instance_id(follower))
+    shelf.take(within=900)
+    assert [taken.unchecked for taken in shelf.flaws] == [True]
+    assert "a difference was seen once" in world.entries("snapshot")[-1].text

@@ -110,11 +110,11 @@ class EtcdPort:
         if not process.serves:
             raise Unavailable("etcdserver: no leader")
         log, raft, now = process.log, process.raft, self.network.world.clock.now
-        if raft.hashing:
+        if seconds := raft.hashing and raft.own_hashing.get(process.place, raft.hashing):
             # It serves nobody meanwhile, and goes on when its caller has given up.
-            raft.hashed.append((process, now, now + raft.hashing))
-            wait(min(raft.hashing, timeout))
-            if timeout < raft.hashing:
+            raft.hashed.append((process, now, now + seconds))
+            wait(min(seconds, timeout))
+            if timeout < seconds:
                 raise Unavailable("no answer in time")
         if log.revision < revision:
             return Digest(hash=None)

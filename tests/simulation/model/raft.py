@@ -145,6 +145,8 @@ class Raft:
         self.db_size = 20480
         # How long a member takes to hash its data, and each one that has, from when until when.
         self.hashing, self.hashed = 0, []
+        # By place, for those that take another time.
+        self.own_hashing = {}
         # How long a blank member takes to receive the log.
         self.catch_up = 0.0
         self.elections = 0

@@ -17,12 +17,12 @@ guard(
 guard(
     "a difference keeps the time to confirm it",
     "time_is_kept_to_confirm",
-    never(workflow, "compare", "differ(digests.values())"),
+    planning("guards/comparison", "quorum(voters) and not differ", "voters"),
 )
 guard(
-    "no member hashes for an answer that would come too late",
-    "nobody_hashes_too_late",
-    never(workflow, "compare", "took and timeout < min(took)"),
+    "a pause does not forget a difference",
+    "found_during_a_pause",
+    never(planning, "changes/integrity", "draft.seen.stored.pause"),
 )
 guard(
     "a run outlasts the hash that it began",

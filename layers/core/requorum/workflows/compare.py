@@ -8,9 +8,9 @@ from requorum.model.comparison import Comparison, Digest
 from requorum.model.config import EtcdConfig
 from requorum.model.observation import Answer
 from requorum.planning.guards.comparison import (
+    are_too_few,
     common_revision,
     contradictions,
-    differ,
     is_unanimous,
     met_a_compaction,
     shifts,
@@ -37,7 +37,7 @@ def compare(
     if len(answers) < 2 or roster.cluster_id is None:
         return None
     revision = common_revision(answer.revision for answer in answers)
-    # Once a difference shows, half of the time is kept for the round that has to confirm it.
+    # Half of the time is kept for the round that has to confirm a difference.
     runtime, half = ports.runtime, min(seconds * len(shifts(roster, revision)), in_all) / 2
     until = runtime.now() + 2 * half
     before: set[frozenset[EtcdId]] = set()
@@ -60,7 +60,11 @@ def compare(
         runtime.sleep(_PAUSE_SECONDS)
         revision = _present_revision(ports, spec, roster, until) or revision
     unconfirmed = Unknown(cause="a difference was seen once, and not confirmed")
-    return comparison.but(digests=dict.fromkeys(digests, unconfirmed)) if found else comparison
+    if found:
+        return comparison.but(digests=dict.fromkeys(digests, unconfirmed))
+    if before and timed_out:
+        return comparison.but(digests=dict.fromkeys(digests, unconfirmed) | comparison.known)
+    return comparison
 
 
 def one_round(
@@ -74,21 +78,18 @@ def one_round(
 ) -> tuple[dict[EtcdId, Digest | Unknown], bool]:
     """With whether time has run out. A member that times out goes on hashing, so no other is asked.
 
-    The round may last `spare` seconds longer for as long as it shows no difference.
+    The round may last `spare` seconds longer while its answers are too few to show anything.
     """
     digests: dict[EtcdId, Digest | Unknown] = dict.fromkeys(sorted(roster.healthy), _UNASKED)
-    took: list[float] = []
     for shift in shifts(roster, revision):
         began = ports.runtime.now()
-        timeout = min(seconds, until - began + (0 if differ(digests.values()) else spare))
-        if took and timeout < min(took):
-            # It would stand still for an answer that nobody waits for.
+        more = spare if are_too_few(digests.values(), len(roster.voters)) else 0
+        if (timeout := min(seconds, until + more - began)) <= 0:
             return digests, True
         ask = partial(_digest, ports, spec, roster, revision=revision, timeout=timeout)
         asked = {member: ports.runtime.start(partial(ask, member)) for member in shift}
         digests |= {member: each.result() for member, each in asked.items()}
-        took.append(ports.runtime.now() - began)
-        if took[-1] >= _NEARLY * timeout:
+        if ports.runtime.now() - began >= _NEARLY * timeout:
             return digests, True
     return digests, False
 

@@ -108,7 +108,8 @@ def _with_a_joiner(seen: Observation) -> set[str]:
 def _resumes_with_a_difference(seen: Observation) -> bool:
     """A pause keeps a finding out of the ledger, and `resume` clears its hold."""
     held = HoldCode.DATA_DIFFERS in seen.stored.standing.holds.values()
-    return held and any(request.action == "resume" for request in seen.stored.requests)
+    asked = any(request.action == "resume" for request in seen.stored.requests)
+    return held and asked and not seen.stored.pause
 
 
 def _looks_asked_for(seen: Observation) -> set[str]:

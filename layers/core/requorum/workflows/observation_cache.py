@@ -90,13 +90,13 @@ class ObservationCache:
     def look_further(self, config: ClusterConfig, seen: Observation) -> None:
         if self.further is None:
             observer = Observer(self._ports, config)
-            quick = [etcd for etcd in seen.etcd if not _is_compared_apart(seen, etcd)]
+            quick = [etcd for etcd in seen.etcd if not is_felt(roster_of(seen, etcd))]
             due = self._turns.take(config.name, seen, quick, self._ports.runtime.now())
             self.further = self._ports.runtime.start(partial(observer.further, seen, due))
 
     def compare_apart(self, config: ClusterConfig, seen: Observation) -> None:
         """After a further look, which a member that hashes would hold up, and mislead."""
-        slow = [e for e in seen.etcd if _is_compared_apart(seen, e) and e not in self._apart]
+        slow = [e for e in seen.etcd if is_felt(roster_of(seen, e)) and e not in self._apart]
         due = self._turns.take(config.name, seen, slow, self._ports.runtime.now())
         self._apart |= Observer(self._ports, config).start_comparing(seen, due)
 
@@ -139,11 +139,6 @@ class ObservationCache:
     def hear_of_an_event(self) -> None:
         self._untouched = None
         self._kept = {}
-
-
-def _is_compared_apart(seen: Observation, etcd: str) -> bool:
-    """A pause keeps a finding out of the ledger, so a further look without it clears its hold."""
-    return is_felt(roster_of(seen, etcd)) and not seen.stored.pause
 
 
 def _are_volumes_moving(seen: Observation) -> bool:

@@ -281,9 +281,4 @@ def _undecided(seen: Observation, standing: Standing) -> set[str]:
     if seen.stored.pause:
         # A step that is not tried is not refused, which shows nothing.
         undecided |= refusals(standing)
-        # Nor does a pass without hashes, and a pause keeps their finding out of the ledger.
-        for etcd, view in seen.etcd.items():
-            if not (view.comparison and view.comparison.is_whole):
-                key = Hold.key_of(HoldCode.DATA_DIFFERS, etcd)
-                undecided |= {held for held in standing.holds if held.partition("/")[0] == key}
     return undecided

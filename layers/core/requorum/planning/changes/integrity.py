@@ -2,8 +2,10 @@
 
 from requorum.model.base import Unknown
 from requorum.model.holds import HoldCode
+from requorum.model.plan import Hold
 from requorum.planning.draft import Draft
 from requorum.planning.facts.differences import names_of
+from requorum.planning.guards.comparison import finding
 from requorum.planning.guards.differing import Outvoted, outvoted
 
 
@@ -19,7 +21,21 @@ def plan_integrity(draft: Draft) -> None:
             evidence = f"the members of {etcd} hold different data: {record.split}. "
             evidence += "No snapshot is taken until it is known whose is right"
             draft.hold(HoldCode.DATA_DIFFERS, etcd, evidence, "etcdctl endpoint hashkv --cluster")
+        if draft.seen.stored.pause:
+            _keep_holding(draft, etcd)
         _tell_of_the_unchecked(draft, etcd)
+
+
+def _keep_holding(draft: Draft, etcd: str) -> None:
+    """A pause keeps a finding out of the ledger, and most passes compare nothing."""
+    agreeing = finding(draft, etcd).agreeing
+    doubted = [] if agreeing else [etcd]
+    for key, seat in draft.record(etcd).seats.items():
+        if seat.member_id and seat.member_id not in agreeing:
+            doubted.append(f"{etcd}/{key}")
+    for subject in doubted:
+        if held := draft.seen.stored.standing.held.get(Hold.key_of(HoldCode.DATA_DIFFERS, subject)):
+            draft.hold(HoldCode.DATA_DIFFERS, subject, held.evidence, held.next)
 
 
 def _replace_or_hold(draft: Draft, etcd: str, key: str) -> None:

@@ -74,9 +74,11 @@ def _contradict(one: Digest, other: Digest) -> bool:
     return one.compacted == other.compacted and one.hash != other.hash
 
 
-def differ(digests: Iterable[Digest | Unknown]) -> bool:
-    known = (digest for digest in digests if isinstance(digest, Digest))
-    return any(_contradict(*pair) for pair in combinations(known, 2))
+def are_too_few(digests: Iterable[Digest | Unknown], voters: int) -> bool:
+    """Whether they are no majority, and show no difference either."""
+    known = [digest for digest in digests if isinstance(digest, Digest)]
+    differ = any(_contradict(*pair) for pair in combinations(known, 2))
+    return len(known) < quorum(voters) and not differ
 
 
 def contradictions(comparison: Comparison) -> set[frozenset[EtcdId]]:
