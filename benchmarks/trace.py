@@ -36,7 +36,8 @@ def show(sandbox: Sandbox, title: str, began: float, seconds: float, calls: bool
         used = ", ".join(f"{who} {took:.1f}" for who, took in meter.read().most_common() if took)
         print(f"    processor seconds: {used}", file=sys.stderr, flush=True)
     if is_on:
-        for at, who, what in sorted([*_all(sandbox), *(_calls(sandbox) if calls else ())]):
+        asked = _calls(sandbox) if calls else ()
+        for at, who, what in sorted([*_all(sandbox), *asked]):
             if began <= at <= began + seconds:
                 print(f"    {at - began:8.2f} {who:10} {what[:130]}", file=sys.stderr, flush=True)
 
