@@ -161,6 +161,12 @@ def test_a_csr_is_no_leftover_because_its_nodes_domain_was_not_read(domains):
     assert steps(member(twin, username=name, state="issued"), holder=twin, domains=domains) == []
 
 
+def test_a_kubelet_gets_its_certificate_only_once_the_lost_node_of_its_name_is_gone():
+    asked, old = client(), node(LOST, name=C2.private_name)
+    assert steps(asked, nodes=[old]) == [(DeleteNode, old.uid)]
+    assert steps(asked, nodes=[node(LOST)]) == [(ApproveCsr, asked.uid), (DeleteNode, old.uid)]
+
+
 def test_only_the_node_with_the_lost_provider_id_is_deleted():
     reused = node(WORKER, name=LOST.private_name)
     lookalike = node(C2, provider_id="aws:///z/x-i-c")

@@ -110,6 +110,10 @@ def _plan_kubelet_csr(
     if isinstance(who, Doubt):
         return who.why
     instance_id = who.instance.id
+    if any(node.name in who.node_names and orphaned(draft, node) for node in view.nodes):
+        # The kubelet would take that Node over as it is deleted, and registers only once.
+        draft.wait(f"a lost instance's Node has the name of {instance_id}", "slow", "csr")
+        return None
     kind = "client" if csr.signer == KUBELET_CLIENT else "serving"
     because = f"it asks for the kubelet {kind} certificate of {instance_id}, and names only its own"
     draft.step(ApproveCsr(because=because, name=csr.name, uid=csr.uid), "csr")
