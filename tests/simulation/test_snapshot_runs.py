@@ -7,6 +7,7 @@ from requorum.model.snapshots import Snapshot
 from requorum.workflows.snapshot import snapshot
 from tests.simulation.model.invocation import Invocation
 from tests.simulation.model.world import World
+from tests.simulation.test_differing_data import corrupt, followers
 
 ONLY_THE_NEWEST = {"snapshots": {"keep": {"hours": 0, "days": 1, "weeks": 0}}}
 
@@ -50,7 +51,7 @@ def test_a_snapshot_avoids_a_member_that_no_sweep_has_found_yet_and_wakes_a_repa
     assert (len(shelf.flaws), shelf.wakes) == (1, [])
     members = world.member_ids()
     first = min(set(members) - {world.leader()}, key=members.get)
-    world.rafts["main"].corrupt(world.instance_id(first))
+    corrupt(world, first)
     shelf.take()
     assert list(shelf.flaws.values()) == [None, None]
     (wake,) = shelf.wakes
@@ -98,8 +99,7 @@ def test_a_hash_that_does_not_end_leaves_time_for_the_upload_and_is_named():
 
 def test_time_is_kept_to_confirm_a_difference_between_slow_members():
     world, shelf, _ = uncached(80)
-    follower = min(set(world.config.slots) - {world.leader()})
-    world.rafts["main"].corrupt(world.instance_id(follower))
+    corrupt(world, followers(world)[0])
     shelf.take(within=900)
     assert (shelf.flaws, len(shelf.wakes)) == ({}, 1)
 
@@ -107,10 +107,8 @@ def test_time_is_kept_to_confirm_a_difference_between_slow_members():
 @pytest.mark.parametrize("odd", ["leader", "follower"])
 def test_a_quick_leader_is_heard_after_two_slow_followers(odd):
     world, shelf, _ = uncached(85)
-    raft = world.rafts["main"]
-    leader = raft.leader().place
-    raft.own_hashing[leader] = 4
-    raft.corrupt(leader if odd == "leader" else min(raft.processes.keys() - {leader}))
+    world.rafts["main"].own_hashing[world.instance_id(world.leader())] = 4
+    corrupt(world, world.leader() if odd == "leader" else followers(world)[0])
     shelf.take(within=900)
     ((taken, flaw),) = shelf.flaws.items()
     assert (taken.unchecked, flaw, len(shelf.wakes)) == (False, None, 1)
@@ -118,7 +116,7 @@ def test_a_quick_leader_is_heard_after_two_slow_followers(odd):
 
 def test_a_majority_is_not_lost_to_a_difference_that_comes_too_late_to_confirm():
     world, shelf, _ = uncached(60, slots=5)
-    world.rafts["main"].corrupt(world.instance_id(world.leader()))
+    corrupt(world, world.leader())
     shelf.take(within=900)
     ((taken, flaw),) = shelf.flaws.items()
     assert (taken.unchecked, flaw) == (False, None)
@@ -126,8 +124,7 @@ def test_a_majority_is_not_lost_to_a_difference_that_comes_too_late_to_confirm()
 
 def test_a_difference_that_no_time_is_left_to_confirm_is_named():
     world, shelf, _ = uncached(160)
-    follower = min(set(world.config.slots) - {world.leader()})
-    world.rafts["main"].corrupt(world.instance_id(follower))
+    corrupt(world, followers(world)[0])
     shelf.take(within=900)
     assert [taken.unchecked for taken in shelf.flaws] == [True]
     assert "a difference was seen once" in world.entries("snapshot")[-1].text
