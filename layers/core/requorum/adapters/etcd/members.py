@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from requorum.adapters.etcd import wire
-from requorum.adapters.etcd.session import Dialer, Failure, Session
+from requorum.adapters.etcd.session import Dialer, Failure, Session, left
 from requorum.adapters.keyring import Keyring
 from requorum.model import steps
 from requorum.model.base import EtcdId
@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 _STEP_SECONDS = 5.0
 _DEFRAGMENT_SECONDS = 120.0
+# kubeadm's liveness probe has etcd killed after eight failures, which are at least 10 s apart.
+_LONGEST_STALL = 60.0
 # Compared whole: "can only promote a learner member" also begins the message for a lagging one.
 _OVERTAKEN = (
     "member not found",
@@ -134,7 +136,20 @@ def _read(session: Session, until: float) -> int:
                 raise
 
 
+def _bring_into_memory(session: Session, until: float) -> None:
+    """`HashKV` stalls the member for about as long as one read of its database takes.
+
+    `Hash` makes that read without the lock. Its result differs between members, and is not used.
+    """
+    while True:
+        began = time.monotonic()
+        session.call(wire.HASH, until)
+        if time.monotonic() - began < min(left(until), _LONGEST_STALL):
+            return
+
+
 def _digest(session: Session, revision: int, until: float) -> Digest:
+    _bring_into_memory(session, until)
     # After this read, a member that merely lags has caught up.
     current = _read(session, until)
     if current < revision:
