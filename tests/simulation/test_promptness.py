@@ -3,6 +3,11 @@
 import pytest
 
 from requorum.model.holds import HoldCode
+from requorum.model.snapshots import Candidate
+from requorum.planning.draft import Draft
+from requorum.planning.recovery import attempts, sources
+from requorum.workflows.observe import Observer
+from tests.simulation.model.invocation import Invocation
 from tests.simulation.model.world import World
 from tests.simulation.test_agreed_loss import omitting
 from tests.simulation.test_quorum import restores
@@ -88,6 +93,27 @@ def test_a_volume_is_not_proved_gone_sooner_because_its_slot_has_a_new_one():
     after = world.ledger.etcd["main"].seats["b"]
     assert after.volume_id != after.ran_on
     assert after.volume_missing_since == before.volume_missing_since is not None
+    start_agents()
+    world.run_until_healthy()
+
+
+def test_no_snapshot_is_restored_on_a_volume_that_was_only_prepared_for_joining():
+    world = World.healthy(zones=1)
+    world.terminate("b", "c", lose_volume=True)
+    start_agents = slow_agents(world)
+    world.recover()
+    world.run_until(lambda: len(world.steps("compute.AttachVolume")) == 2, within=25)
+    world.agents[world.instance_id("b")].start()
+    world.run(10)
+
+    ports, seen = Invocation(world, world.clock.now + 120).ports(), []
+    world.clock.spawn(lambda: seen.append(Observer(ports, world.file).observe()))
+    world.run_until(lambda: seen)
+
+    state = Draft(world.file, seen[0], world.clock.now)
+    assert sources.read_in(state, "main", "b").kind == "blank"
+    snapshot = Candidate(kind="snapshot", source="any.db")
+    assert attempts.hosts_for(state, "main", snapshot) == ["a"]
     start_agents()
     world.run_until_healthy()
 

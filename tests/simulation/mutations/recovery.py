@@ -184,3 +184,8 @@ guard(
     "not_proved_gone_sooner",
     never(planning, "facts/seats", "may_prepare_another(draft, etcd, slot)"),
 )
+guard(
+    "a snapshot is not restored on a volume that its seat is about to give up",
+    "only_prepared_for_joining",
+    planning("recovery/attempts", "needed_volume(state, etcd, slot) not in", "None not in"),
+)
