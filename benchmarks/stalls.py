@@ -32,7 +32,7 @@ def of_a_snapshot(sandbox: Sandbox, size: str) -> Iterator[Figure]:
             etcd = stack.enter_context(stopwatch.client(sandbox, slot))
             stack.enter_context(stopwatch.every(_BETWEEN_WRITES, partial(write, slot, etcd)))
         began = time.time()
-        # Checked or not: a hash that times out has stalled its member all the longer.
+        # One that ends up unchecked counts too.
         if error := sandbox.cloud.functions.invoke("snapshot", {"cluster": sandbox.name}).error:
             raise RuntimeError(f"the snapshot failed: {error}")
         ends = began, time.time()

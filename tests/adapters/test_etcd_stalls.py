@@ -39,9 +39,19 @@ def megabytes_mapped(rig):
     return sum(map(int, re.findall(r"snap/db\n.*?^Rss: +(\d+)", maps, re.M | re.S))) / 1000
 
 
-def digest(rig):
+def digest(rig, revision=None):
     member = rig.serving(1)
-    return rig.adapter.digest(rig.spec, rig.target(1), member, member.revision, 120)
+    return rig.adapter.digest(rig.spec, rig.target(1), member, revision or member.revision, 120)
+
+
+def longest_stall(rig, client):
+    with ThreadPoolExecutor() as pool:
+        moments, hashing = [time.monotonic()], pool.submit(digest, rig)
+        while not hashing.done():
+            client.put("steady", "")
+            moments.append(time.monotonic())
+    assert hashing.result().hash is not None
+    return max(later - one for one, later in pairwise(moments))
 
 
 @pytest.mark.servers
@@ -58,7 +68,14 @@ def test_a_member_has_read_its_database_before_it_is_asked_to_hash(tmp_path, mon
         before = megabytes_mapped(rig)
         monkeypatch.setattr(session.Session, "call", noted)
         digest(rig)
-    assert before < 38 < mapped[wire.HASH_KV]
+        assert before < 38 < mapped[wire.HASH_KV]
+
+        rig.ctl("compact", "3")
+        mapped.clear()
+        with pytest.raises(Unavailable, match="has been compacted"):
+            digest(rig, revision=2)
+        assert digest(rig, revision=10**6).hash is None
+        assert wire.HASH not in mapped
 
 
 @pytest.mark.servers
@@ -69,13 +86,8 @@ def test_a_member_takes_writes_while_its_database_comes_from_the_disk(tmp_path, 
         fill(client, 400)
         with (tmp_path / "m1/member/snap/db").open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        with ThreadPoolExecutor() as pool:
-            moments, hashing = [time.monotonic()], pool.submit(digest, rig)
-            while not hashing.done():
-                client.put("steady", "")
-                moments.append(time.monotonic())
-    assert hashing.result().hash is not None
-    assert max(b - a for a, b in pairwise(moments)) < (moments[-1] - moments[0]) / 2
+        from_the_disk, in_memory = longest_stall(rig, client), longest_stall(rig, client)
+    assert from_the_disk < in_memory + 2
 
 
 @pytest.mark.parametrize(

@@ -149,11 +149,13 @@ def _bring_into_memory(session: Session, until: float) -> None:
 
 
 def _digest(session: Session, revision: int, until: float) -> Digest:
-    _bring_into_memory(session, until)
     # After this read, a member that merely lags has caught up.
-    current = _read(session, until)
-    if current < revision:
+    if _read(session, until) < revision:
         return Digest(hash=None)
+    # It refuses a compacted revision, which then costs no read of the database.
+    session.call(wire.RANGE, until, key=b"requorum", revision=revision, serializable=True)
+    _bring_into_memory(session, until)
+    current = _read(session, until)
     # Asked by number for the revision of its last compaction, etcd refuses or gives a cached hash.
     reply = session.call(wire.HASH_KV, until) if current == revision else None
     if reply is None or reply.header.revision != revision:
