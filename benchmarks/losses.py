@@ -114,9 +114,10 @@ class Losses:
 
     def by_script(self, way: str, around: Callable[[], stopwatch.Span] = stopwatch.at_once) -> Run:
         sandbox, script = self.sandbox, Script(self.sandbox, is_filled=True)
+        # First, as it waits for health: the last repair's new record may not be served yet.
+        self._write_the_last()
         volumes = {slot: sandbox.volume_id(slot) for slot in sandbox.slots}
         ids = {slot: status.member_id for slot, status in sandbox.etcd().statuses().items()}
-        self._write_the_last()
         zones, leader = lose(sandbox, way, release=True)
         slot = min(zones)
         with stopwatch.client(sandbox, leader) as etcd:
